@@ -1,0 +1,121 @@
+"""Find the command, run it, and turn a user's mistake into one message and exit code 2."""
+
+import ast
+import os
+import pkgutil
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+
+from labeldist import __version__
+from labeldist._base import progress
+from labeldist._base.errors import InputError, MissingExtraError, nearest
+from labeldist.cli.printing import note, show, table
+
+_COMMANDS = Path(__file__).with_name("commands")
+_MAIN_PATH = ("demo", "inspect", "fit", "predict", "evaluate", "report")
+_MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+# The library words its advice for Python, as in target="counts".
+_PYTHON_SETTING = re.compile(
+    r"""(?<![\w'"-])(target|unranked|ties|missing|device|embed)=(?:(['"])([\w./:-]+)\2)?"""
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run ``labeldist`` with these arguments and return its exit code."""
+    try:
+        with _plain_warnings(), progress.shown():
+            _dispatch([str(word) for word in (sys.argv[1:] if argv is None else argv)])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python flushes again on exit, and must not fail.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except KeyboardInterrupt:
+        note("Interrupted.")
+        return _INTERRUPTED
+    except (InputError, MissingExtraError) as error:
+        note(f"Error: {_with_flags(str(error))}")
+        return _MISTAKE
+    except OSError as error:
+        note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+        return _MISTAKE
+    except MemoryError:
+        note("Error: out of memory. Use fewer rows or columns, or a machine with more memory.")
+        return _MISTAKE
+    return 0
+
+
+def _dispatch(words: list[str]) -> None:
+    found = sorted(module.name for module in pkgutil.iter_modules([str(_COMMANDS)]))
+    names = [name for name in _MAIN_PATH if name in found]
+    names += [name for name in found if name not in names]
+    match words:
+        case [] | ["--help" | "-h" | "help"]:
+            show(_overview(names))
+        case ["--version"]:
+            show(f"labeldist {__version__}")
+        case ["--help" | "-h" | "help", name] if name in names:
+            _run(name, ["--help"])
+        case [name, *flags] if name in names:
+            _run(name, flags)
+        case _:
+            raise InputError(f"{words[0]!r} is not a command. {nearest(words[0], names, 20)}")
+
+
+def _overview(names: list[str]) -> str:
+    rows = [[f"  {name}", _summary(name)] for name in names]
+    return (
+        "Usage: labeldist COMMAND [OPTIONS]\n\n"
+        "Predict how much each label applies, from distributions, votes, rankings or 0/1 labels."
+        f"\n\nCommands:\n{table(None, rows)}\n\n"
+        "Start with `labeldist demo`. `labeldist COMMAND --help` lists a command's options."
+    )
+
+
+def _summary(name: str) -> str:
+    """Read the first line of a command's docstring, without the cost of importing it."""
+    module = ast.parse((_COMMANDS / f"{name}.py").read_bytes())
+    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
+    return (ast.get_docstring(functions[name]) or "").partition("\n")[0]
+
+
+def _run(name: str, flags: list[str]) -> None:
+    from cyclopts import App, CycloptsError, Parameter
+
+    app = App(
+        name=f"labeldist {name}",
+        default_command=getattr(import_module(f"labeldist.cli.commands.{name}"), name),
+        default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
+        version_flags=[],
+        help_format="plaintext",
+    )
+    try:
+        command, bound, _ = app.parse_args(flags, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        error.verbose = False
+        raise InputError(f"{error} See `labeldist {name} --help`.") from error
+    command(*bound.args, **bound.kwargs)
+
+
+def _with_flags(message: str) -> str:
+    return _PYTHON_SETTING.sub(lambda found: f"--{found[1]} {found[3] or ''}".strip(), message)
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Print each warning once, without a file name or a line of source."""
+    seen: set[str] = set()
+
+    def print_once(message: Warning | str, *_: object) -> None:
+        if str(message) not in seen:
+            seen.add(str(message))
+            note(f"Warning: {_with_flags(str(message))}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = print_once  # type: ignore[assignment]
+        yield
