@@ -1,0 +1,67 @@
+"""Any library's data frame as a pandas frame, and its cells as numbers."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from labeldist._base.errors import InputError, listing, row_name
+from labeldist._base.types import Array, TableLike
+
+
+def as_frame(table: TableLike) -> pd.DataFrame | None:
+    """Return ``table`` as a pandas frame, or None if it is no data frame."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, np.ndarray | list) or not nw.dependencies.is_into_dataframe(table):
+        return None
+    columns = nw.from_native(table, eager_only=True).iter_columns()
+    return pd.DataFrame({column.name: column.to_numpy() for column in columns})
+
+
+def select_columns(frame: pd.DataFrame, names: Any, role: str) -> pd.DataFrame:
+    """Return the columns ``names`` in that order. ``role`` is "feature" or "label"."""
+    names = list(names)
+    if frame.columns.tolist() == names:
+        return frame
+    check_unique_columns(frame, role)
+    absent = [name for name in names if name not in frame.columns]
+    if absent:
+        raise InputError(
+            f"The model was fitted with the {role} column {listing(absent)}, which the data "
+            f"lacks; it has {listing(frame.columns)}. Add or rename the column."
+        )
+    return frame[names]
+
+
+def check_unique_columns(frame: pd.DataFrame, role: str) -> None:
+    if not frame.columns.is_unique:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise InputError(f"Two {role} columns are named {listing(repeated)}. Rename one of them.")
+
+
+def frame_numbers(frame: pd.DataFrame, error: type[InputError] = InputError) -> Array:
+    """Return the cells as float64, with NaN for empty ones, or name the first that is no number."""
+    if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(frame.dtypes)):
+        return frame.to_numpy(dtype=np.float64)
+    numbers = np.empty(frame.shape)
+    for position, (name, column) in enumerate(frame.items()):
+        cells = column.astype(object)
+        parsed = pd.to_numeric(cells.where(column.notna(), np.nan), errors="coerce")
+        unreadable = np.flatnonzero(parsed.isna() & column.notna())
+        if unreadable.size:
+            row = unreadable[0]
+            raise error(
+                f"{cell_name(frame.index, row, name)}: {cells.iloc[row]!r} is not a number. "
+                "Correct the cell, or leave the column out."
+            )
+        numbers[:, position] = parsed
+    return numbers
+
+
+def cell_name(index: Any, row: int, column: object) -> str:
+    """Return the start of a message about one cell."""
+    place = row_name(index, row)
+    shown = column.item() if isinstance(column, np.generic) else column
+    return f"{place[0].upper()}{place[1:]}, column {shown!r}"

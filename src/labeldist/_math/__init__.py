@@ -1,0 +1,1 @@
+"""Array maths with no knowledge of annotations or models."""

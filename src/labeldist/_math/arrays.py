@@ -1,0 +1,67 @@
+"""One array code for NumPy and PyTorch: the namespace, devices and row blocks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from labeldist._base.errors import InputError, import_extra
+from labeldist._base.types import Array, Tensor
+
+
+def namespace(array: Tensor) -> Any:
+    """Return the module whose functions apply to ``array``."""
+    if isinstance(array, np.ndarray | np.generic):
+        return np
+    return import_extra("array_api_compat.torch", "torch", "Computing on tensors")
+
+
+def check_device(device: str) -> None:
+    """Refuse a device that is not there. "torch" is PyTorch on the CPU, "cpu" is NumPy."""
+    if device == "cpu":
+        return
+    kind, _, number = str(device).partition(":")
+    if kind not in ("cuda", "torch") or (number and not number.isdigit()):
+        raise InputError(f"device={device!r} is not known. Choose 'cpu', 'cuda' or 'cuda:N'.")
+    torch = import_extra("torch", "torch", f"device={device!r}")
+    import_extra("array_api_compat", "torch", f"device={device!r}")
+    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"device={device!r} was asked for, but PyTorch {torch.__version__} finds "
+            f"{torch.cuda.device_count()} GPUs. Install a CUDA build of PyTorch on a machine with "
+            "a GPU, or use device='cpu'."
+        )
+
+
+def to_device(array: Array, device: str) -> Tensor:
+    """Move a NumPy array to ``device``, keeping its type and memory order."""
+    if device == "cpu":
+        return array
+    import torch
+
+    # PyTorch refuses negative strides and warns of read-only memory, which we never write to.
+    return torch.from_dlpack(array if _shareable(array) else array.copy(order="K")).to(
+        "cpu" if device == "torch" else device
+    )
+
+
+def _shareable(array: Array) -> bool:
+    return array.flags.writeable and all(stride >= 0 for stride in array.strides)
+
+
+def to_numpy(array: Tensor) -> Array:
+    return array if isinstance(array, np.ndarray) else array.detach().cpu().numpy()
+
+
+def like(array: Array, model: Tensor) -> Tensor:
+    """Return a NumPy array with the library, device and number type of ``model``."""
+    if isinstance(model, np.ndarray):
+        return array.astype(model.dtype, copy=False)
+    return model.new_tensor(array)
+
+
+def row_blocks(n_rows: int, row_size: int, cells: int = 1 << 20) -> Iterator[slice]:
+    """Split the rows into near-equal blocks of at most about ``cells`` numbers each."""
+    count = max(1, min(n_rows, -(-n_rows * row_size // cells)))
+    for block in range(count):
+        yield slice(block * n_rows // count, (block + 1) * n_rows // count)

@@ -1,0 +1,17 @@
+"""Annotations of every kind: checking, converting and sampling them."""
+
+from labeldist._base.lazy import lazy_exports
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from labeldist.targets.annotations import Annotations as Annotations
+
+__getattr__, __dir__, __all__ = lazy_exports(
+    __name__,
+    {
+        "annotations": ["Annotations"],
+        "convert": ["from_annotators", "from_rankings", "from_votes"],
+        "kinds": ["KINDS"],
+        "reduce": ["has_ties", "to_binary", "to_ranks"],
+    },
+)

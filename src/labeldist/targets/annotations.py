@@ -1,0 +1,256 @@
+"""The one validated target: for each row, where on the simplex its truth may lie."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from labeldist._base.errors import check_choice
+from labeldist._base.types import Array, TableLike
+from labeldist._math.arrays import row_blocks
+from labeldist._math.simplex import SMALLEST_SHARE, entropy, normalize, row_sums
+from labeldist.targets import checks
+from labeldist.targets.kinds import (
+    BINARY,
+    COUNTS,
+    DISTRIBUTION,
+    KINDS,
+    MISSING,
+    RANKS,
+    TIES,
+    UNRANKED,
+    VOTE_WEIGHTS,
+)
+from labeldist.targets.orders import Orders
+from labeldist.targets.votes import vote_weights
+
+_CONSENSUS_ROUNDS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    """Checked annotations of n rows and m labels. Make them with :meth:`parse`.
+
+    ``values`` holds the cells, with NaN only where a label is unknown. Distributions are rescaled
+    to 1, and a label below a top-k list has the rank m + 1. ``kind`` gives each row's position in
+    ``KINDS``. No array here may be written to: it can be the caller's own.
+    """
+
+    values: Array
+    kind: Array
+    labels: Array
+    ties: str = "equal"
+    vote_weight: str = "auto"
+
+    @classmethod
+    def parse(
+        cls,
+        y: TableLike,
+        target: str = "distribution",
+        *,
+        unranked: str | None = None,
+        ties: str = "equal",
+        missing: str | None = None,
+        vote_weight: str = "auto",
+        row_target: TableLike = None,
+    ) -> "Annotations":
+        """Check ``y`` against its stated kind, or against one kind per row in ``row_target``."""
+        if isinstance(y, Annotations):
+            return y
+        check_choice("target", target, KINDS)
+        check_choice("unranked", unranked, (*UNRANKED, None))
+        check_choice("ties", ties, TIES)
+        check_choice("missing", missing, (*MISSING, None))
+        check_choice("vote_weight", vote_weight, VOTE_WEIGHTS)
+        cells = checks.read_cells(y)
+
+        def checked(part: checks.Cells, kind: int) -> Array:
+            if kind == DISTRIBUTION:
+                return checks.check_distribution(part, missing)
+            if kind == COUNTS:
+                return checks.check_counts(part)
+            if kind == RANKS:
+                return checks.check_ranks(part, unranked)
+            return checks.check_binary(part) if kind == BINARY else part.values
+
+        if row_target is None:
+            kinds = np.full(len(cells.values), KINDS.index(target), dtype=np.int8)
+            values = checked(cells, kinds[0])
+        else:
+            kinds = checks.read_row_kinds(row_target, cells)
+            values = np.empty_like(cells.values)
+            for kind in np.unique(kinds):
+                values[kinds == kind] = checked(cells.take(kinds == kind), kind)
+        return cls(values, kinds, cells.labels, ties, vote_weight)
+
+    @classmethod
+    def exact(cls, shares: Array, labels: Array | None = None) -> "Annotations":
+        """Wrap distributions that are known to be valid, such as a model's own output."""
+        labels = np.arange(shares.shape[1]) if labels is None else labels
+        return cls(shares, np.full(len(shares), DISTRIBUTION, dtype=np.int8), labels)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Array | slice) -> "Annotations":
+        """Return some rows. What is estimated across rows is estimated anew from these alone."""
+        part = replace(self, values=self.values[rows], kind=self.kind[rows])
+        if "stated_shares" in vars(self):
+            vars(part)["stated_shares"] = self.stated_shares[rows]
+        if "orders" in vars(self):
+            vars(part)["orders"] = self.orders.take(rows)
+        return part
+
+    @property
+    def n_labels(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The kinds that occur."""
+        return tuple(KINDS[kind] for kind in np.flatnonzero(np.bincount(self.kind)))
+
+    @cached_property
+    def is_order(self) -> Array:
+        """Whether each row gives only an order: a ranking or 0/1 labels."""
+        return (self.kind == RANKS) | (self.kind == BINARY)
+
+    @cached_property
+    def votes(self) -> Array:
+        """The number of votes behind each row; 0 for rows that are not counts."""
+        return np.where(self.kind == COUNTS, row_sums(self.values)[:, 0], 0)
+
+    @cached_property
+    def orders(self) -> Orders:
+        """The groups of each ranking or 0/1 row. Other rows have none."""
+        ranks = self.values if self.is_order.all() else self.values * self.is_order[:, None]
+        loose = (self.kind == BINARY)[:, None] | (self.ties == "unordered")
+        return Orders.from_ranks(ranks, loose | (ranks > self.n_labels))
+
+    @cached_property
+    def hidden(self) -> Array | None:
+        """Whether each cell is unknown; None if none is."""
+        hidden = np.isnan(self.values)
+        return hidden if hidden.any() else None
+
+    @cached_property
+    def rest(self) -> Array:
+        """The total share of each row's hidden labels; NaN where that is unknown too."""
+        if self.hidden is None:
+            return np.zeros(len(self))
+        left = np.maximum(1 - row_sums(self.stated_shares)[:, 0], 0)
+        settled = (self.kind == DISTRIBUTION) | (left == 1)
+        return np.where(self.hidden.any(axis=1), np.where(settled, left, np.nan), 0)
+
+    @cached_property
+    def usable(self) -> Array:
+        """Whether each row says anything. One with no votes or no relevant label does not."""
+        any_share = row_sums(self.stated_shares)[:, 0] > 0
+        if self.hidden is None:
+            return any_share
+        known = self.n_labels - self.hidden.sum(axis=1)
+        return np.where(np.isnan(self.rest), known > 1, any_share | (self.rest > 0) & (known > 0))
+
+    @cached_property
+    def stated_shares(self) -> Array:
+        """What each row says on its own: the mean of its range, with 0 at hidden labels.
+
+        Where the hidden labels' total is unknown, these are the shares among the known labels.
+        """
+        known = self.values if self.hidden is None else np.where(self.hidden, 0, self.values)
+        is_shares = self.kind == DISTRIBUTION
+        if is_shares.all():
+            return known
+        shares = np.empty(known.shape)
+        for rows in row_blocks(len(self), self.n_labels, 1 << 16):
+            amounts = known[rows]
+            if self.is_order[rows].any():
+                amounts = np.where(self.is_order[rows, None], self.orders.take(rows).mean(), amounts)
+            shares[rows] = normalize(amounts)
+        shares[is_shares] = known[is_shares]
+        return shares
+
+    @cached_property
+    def shares(self) -> Array:
+        """The shares that models learn from, with 0 at hidden labels."""
+        return self.stated_shares
+
+    @cached_property
+    def expected(self) -> Array:
+        """One full distribution for each row. Hidden labels follow the consensus of all rows."""
+        if self.hidden is None and self.usable.all():
+            return self.shares
+        return self.complete(np.broadcast_to(self.mean(), self.values.shape))
+
+    def complete(self, predicted: Array) -> Array:
+        """Return the shares with whatever a row leaves open taken from ``predicted``."""
+        shares = self.shares
+        if self.hidden is not None:
+            guess = np.maximum(predicted, SMALLEST_SHARE) * self.hidden
+            guessed = row_sums(guess)
+            is_open = np.isnan(self.rest)[:, None]
+            rest = np.where(is_open, np.minimum(guessed, 1), self.rest[:, None])
+            shares = shares * np.where(is_open, 1 - rest, 1) + rest * normalize(guess)
+        return np.where(self.usable[:, None], shares, predicted)
+
+    def mean(self, weight: Array | None = None) -> Array:
+        """Return the one distribution that fits all rows best, under final row weights."""
+        weight = self.row_weight() if weight is None else weight * self.usable
+        mean = np.full(self.n_labels, 1 / self.n_labels)
+        if not weight.any():
+            return mean
+        if self.hidden is None:
+            return weight @ self.shares / weight.sum()
+        # Minorise-maximise: a label's total share over its exposure in the rows that show it.
+        is_open = np.isnan(self.rest)
+        shown = np.where(is_open[:, None], ~self.hidden, 1.0)
+        hidden = self.hidden.astype(np.float64)
+        stated, rest = weight @ self.shares, weight * np.nan_to_num(self.rest)
+        prior = 1e-9 * weight.sum()  # a label that no row shows keeps its even share
+        for _ in range(_CONSENSUS_ROUNDS):
+            won = stated + mean * ((rest / np.maximum(hidden @ mean, SMALLEST_SHARE)) @ hidden)
+            exposure = (weight / np.maximum(shown @ mean, SMALLEST_SHARE)) @ shown
+            mean = (won + prior / self.n_labels) / (exposure + prior)
+            mean /= mean.sum()
+        return mean
+
+    def row_weight(self, sample_weight: Array | None = None) -> Array:
+        """Return each row's weight in a fit: what it tells, times ``sample_weight``."""
+        given = np.ones(len(self)) if sample_weight is None else sample_weight
+        weight = given * self.usable
+        counted = self.kind == COUNTS
+        if counted.any():
+            weight[counted] *= vote_weights(self.values[counted], self.vote_weight, given[counted])
+        return weight
+
+    def loss(self, predicted: Array) -> Array:
+        """Return each row's KL divergence to ``predicted``, over what the row states."""
+        predicted = np.maximum(predicted, SMALLEST_SHARE)
+        loss = -entropy(self.shares) - row_sums(self.shares * np.log(predicted))[:, 0]
+        if self.hidden is not None:
+            rest = np.nan_to_num(self.rest)
+            hidden = row_sums(predicted * self.hidden)[:, 0]
+            known = row_sums(predicted * ~self.hidden)[:, 0]
+            loss += rest * np.log(np.where(rest > 0, rest, 1) / np.where(rest > 0, hidden, 1))
+            loss += np.log(np.where(np.isnan(self.rest), known, 1))
+        return loss * self.usable
+
+    def sample(self, n_samples: int, random_state: object = None) -> Array:
+        """Draw n × n_samples × m shares from each row's range; hidden labels get 0.
+
+        Only rankings and 0/1 rows have a range. Other rows repeat their shares.
+        """
+        rng = np.random.default_rng(random_state)  # type: ignore[arg-type]
+        draws = np.repeat(self.shares[:, None, :], n_samples, axis=1)
+        rows = np.flatnonzero(self.is_order)
+        degrees = self.orders.take(rows).sample(n_samples, rng).transpose(0, 2, 1)
+        draws[rows] = self.draws_as_shares(degrees, rows).transpose(0, 2, 1)
+        return draws
+
+    def draws_as_shares(self, degrees: Array, rows: Array) -> Array:
+        """Normalise n × m × L draws for ``rows``, moved as their ``shares`` were moved."""
+        draws = normalize(degrees)
+        if self.shares is self.stated_shares:
+            return draws
+        stated, moved = self.stated_shares[rows, :, None], self.shares[rows, :, None]
+        return normalize(moved * np.where(stated > 0, draws / (stated + (stated == 0)), 1))
