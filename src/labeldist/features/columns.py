@@ -1,0 +1,136 @@
+"""What numbers, dates and categories become. Each part holds only what it learned."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from labeldist._base.storable import storable
+from labeldist._base.types import Array
+from labeldist.features import cells
+
+_MAX_LEVELS = 50_000
+_ALL_KEPT_UP_TO = 30
+_CYCLE_DAYS = {"year": 365.2425, "week": 7.0, "day": 1.0}
+
+
+@storable("number-columns")
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """All numeric columns at once. A gap takes the column's median, and is flagged."""
+
+    columns: list[str]
+    medians: Array
+    flagged: Array
+    """Positions of the columns that had gaps in training."""
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame) -> Self:
+        values = cells.numbers(frame)
+        gaps = np.isnan(values)
+        flagged = np.flatnonzero(gaps.any(axis=0))
+        # Evenly spaced rows place the median well enough for a column that had no gaps.
+        medians = np.median(values[:: len(values) // 2000 + 1], axis=0)
+        medians[flagged] = [_median(values[:, j]) for j in flagged]
+        return cls(list(frame.columns), medians, flagged)
+
+    def outputs(self) -> list[tuple[str, str]]:
+        """Return the source column and the name of each feature."""
+        flags = [(self.columns[j], f"{self.columns[j]} is missing") for j in self.flagged]
+        return [(name, name) for name in self.columns] + flags
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        values = cells.numbers(frame[self.columns])
+        gaps = np.isnan(values)
+        np.copyto(values, self.medians, where=gaps)
+        return np.hstack([values, gaps[:, self.flagged]]) if self.flagged.size else values
+
+
+@storable("date-column")
+@dataclass(frozen=True, eq=False)
+class Dates:
+    """A date as a trend, and as a point on each cycle that the training rows move around."""
+
+    column: str
+    cycles: list[str]
+    median: float
+    flagged: bool
+
+    @classmethod
+    def learn(cls, column: pd.Series) -> Self:
+        days = _days(column)
+        known = days[~np.isnan(days)]
+        cycles = [
+            name
+            for name, length in _CYCLE_DAYS.items()
+            if known.size and np.ptp(known) > length / 2 and np.ptp(known % length) > length / 100
+        ]
+        return cls(str(column.name), cycles, _median(days), len(known) < len(days))
+
+    def outputs(self) -> list[tuple[str, str]]:
+        waves = [f"({wave} of {cycle})" for cycle in self.cycles for wave in ("sin", "cos")]
+        endings = ["(days)", *waves] + ["is missing"] * self.flagged
+        return [(self.column, f"{self.column} {ending}") for ending in endings]
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        days = _days(frame[self.column])
+        gaps = np.isnan(days)
+        angles = [2 * np.pi * days / _CYCLE_DAYS[cycle] for cycle in self.cycles]
+        waves = [np.nan_to_num(wave(angle)) for angle in angles for wave in (np.sin, np.cos)]
+        return np.column_stack([np.where(gaps, self.median, days), *waves] + [gaps] * self.flagged)
+
+
+@storable("category-column")
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """One 0/1 feature per level. An empty cell is a level; an unknown one is all zeros."""
+
+    column: str
+    levels: list[str]
+    complete: bool
+    """Whether ``levels`` has every value seen in training."""
+
+    @classmethod
+    def learn(cls, column: pd.Series) -> Self:
+        counts = cells.folded_counts(column)
+        kept = counts if len(counts) <= _ALL_KEPT_UP_TO else counts[counts > 1][:_MAX_LEVELS]
+        return cls(str(column.name), sorted(kept.index), len(kept) == len(counts))
+
+    @cached_property
+    def _position(self) -> dict[str, int]:
+        return {level: j for j, level in enumerate(self.levels)}
+
+    def outputs(self) -> list[tuple[str, str]]:
+        return [
+            (self.column, f"{self.column} = {level}" if level else f"{self.column} is missing")
+            for level in self.levels
+        ]
+
+    def encode(self, frame: pd.DataFrame) -> sparse.csr_array:
+        codes, texts = cells.distinct_texts(frame[self.column])
+        found = np.array([self._position.get(cells.fold(text), -1) for text in texts], dtype=int)
+        unseen = [text for text, j in zip(texts, found, strict=True) if j < 0 and text]
+        if unseen and self.complete:
+            warnings.warn(
+                f"Column {self.column!r} holds values not seen in training, such as "
+                f"{unseen[0][:60]!r}. Those rows are predicted from their other columns.",
+                stacklevel=2,
+            )
+        known = found[codes] >= 0
+        starts = np.concatenate([[0], np.cumsum(known)])
+        return sparse.csr_array(
+            (np.ones(starts[-1]), found[codes[known]], starts), shape=(len(frame), len(self.levels))
+        )
+
+
+def _days(column: pd.Series) -> Array:
+    return (cells.dates(column).to_numpy() - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
+
+
+def _median(values: Array) -> float:
+    known = values[~np.isnan(values)]
+    return float(np.median(known)) if known.size else 0.0

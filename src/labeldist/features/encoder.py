@@ -1,0 +1,160 @@
+"""The transformer from a table with columns of any kind to a matrix of numbers."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from labeldist._base.errors import InputError
+from labeldist._base.storable import storable
+from labeldist._base.types import Array, Matrix, TableLike
+from labeldist.features import cells
+from labeldist.features.columns import Categories, Dates, Numbers
+from labeldist.features.embeddings import Embeddings
+from labeldist.features.kinds import column_kinds
+from labeldist.features.ngrams import Ngrams
+from labeldist.features.pretrained import Pretrained
+
+_MAX_DENSE_LEVELS = 300
+
+_Part = Numbers | Dates | Categories | Ngrams | Embeddings
+
+
+@storable("TableEncoder")
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """Turn numbers, categories, dates, free text and image paths into features.
+
+    The result has no NaN. It is dense, with numbers in their own units, unless there is free text
+    or more than 300 categories. It is then sparse, and numbers and dates are standardised.
+
+    Parameters
+    ----------
+    kinds
+        Overrules the choice for some columns, as in ``{"zip": "category"}``. The kinds are
+        "number", "category", "date", "text" and "image".
+    embed
+        A pretrained ONNX encoder, by its name on the Hugging Face hub or its folder; or a list of
+        one for text and one for images.
+
+    Attributes
+    ----------
+    kinds_
+        The kind of each column in use.
+    left_out_
+        The reason why each other column is not used.
+    """
+
+    def __init__(
+        self, *, kinds: Mapping[str, str] | None = None, embed: str | Sequence[str] | None = None
+    ) -> None:
+        self.kinds = kinds
+        self.embed = embed
+
+    def fit(self, X: TableLike, y: object = None) -> Self:
+        """Learn each column's kind, levels and vocabulary. ``y`` is not used."""
+        frame = cells.as_frame(X)
+        if not len(frame):
+            raise InputError("The data has no rows.")
+        encoders = self._encoders()
+        kinds, left_out = column_kinds(frame, self.kinds, images="image" in encoders)
+        for kind in encoders.keys() - kinds.values():
+            raise InputError(
+                f"{encoders[kind].name!r} embeds {kind}, but no column was read as {kind}. "
+                "State which column is, or leave out embed=."
+            )
+        parts = [part for part in _learn_parts(frame, kinds, encoders) if part.outputs()]
+        if not parts:
+            reasons = "; ".join(f"{name!r}: {why}" for name, why in list(left_out.items())[:8])
+            raise InputError(
+                f"No column can serve as a feature{f' ({reasons})' * bool(reasons)}. "
+                "Add columns that describe each row."
+            )
+        self.feature_names_in_ = np.array(frame.columns, dtype=object)
+        self.n_features_in_ = frame.shape[1]
+        self.kinds_, self.left_out_, self.parts_ = kinds, left_out, parts
+        levels = sum(len(part.levels) for part in parts if isinstance(part, Categories))
+        self.sparse_ = "text" in kinds.values() or levels > _MAX_DENSE_LEVELS
+        self.scaling_ = [
+            _scaling(part.encode(frame))
+            if self.sparse_ and isinstance(part, Numbers | Dates)
+            else None
+            for part in parts
+        ]
+        return self
+
+    def transform(self, X: TableLike) -> Matrix:
+        """Return the features. Columns are matched by name, and other columns are ignored."""
+        frame = self.columns_in_use(X)
+        blocks = []
+        for part, scaling in zip(self.parts_, self.scaling_, strict=True):
+            block = part.encode(frame)
+            blocks.append(block if scaling is None else (block - scaling[0]) / scaling[1])
+        if self.sparse_:
+            return _narrow(sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr"))
+        blocks = [block.toarray() if sparse.issparse(block) else block for block in blocks]
+        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+
+    def columns_in_use(self, X: TableLike) -> pd.DataFrame:
+        """Return the columns that the features are made from, under their names in training."""
+        check_is_fitted(self)
+        return cells.named_columns(cells.as_frame(X, self.feature_names_in_), list(self.kinds_))
+
+    def get_feature_names_out(self, input_features: object = None) -> Array:
+        """Return the name of each feature."""
+        return np.array([name for _, name in self._outputs()], dtype=object)
+
+    def feature_sources(self) -> Array:
+        """Return the column that each feature was made from."""
+        return np.array([source for source, _ in self._outputs()], dtype=object)
+
+    def _outputs(self) -> list[tuple[str, str]]:
+        check_is_fitted(self)
+        return [output for part in self.parts_ for output in part.outputs()]
+
+    def _encoders(self) -> dict[str, Pretrained]:
+        names = [self.embed] if isinstance(self.embed, str | os.PathLike) else self.embed or []
+        by_kind = {encoder.kind: encoder for encoder in map(Pretrained, map(os.fspath, names))}
+        if len(by_kind) < len(names):
+            raise InputError("embed= takes at most one encoder for text and one for images.")
+        return by_kind
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+
+def _learn_parts(
+    frame: pd.DataFrame, kinds: dict[str, str], encoders: dict[str, Pretrained]
+) -> list[_Part]:
+    numeric = [name for name, kind in kinds.items() if kind == "number"]
+    parts: list[_Part] = [Numbers.learn(frame[numeric])] if numeric else []
+    for name, kind in kinds.items():
+        if kind == "date":
+            parts.append(Dates.learn(frame[name]))
+        elif kind == "category":
+            parts.append(Categories.learn(frame[name]))
+        elif kind == "text":
+            parts.append(Ngrams.learn(frame[name]))
+        if kind in encoders:
+            parts.append(Embeddings.learn(frame[name], encoders[kind]))
+    return parts
+
+
+def _scaling(block: Array) -> Array:
+    """Return the centres and scales that give the block the weight of one text."""
+    spread = np.where(np.ptp(block, axis=0) > 0, block.std(axis=0), 1)
+    return np.stack([block.mean(axis=0), spread * np.sqrt(block.shape[1])])
+
+
+def _narrow(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Sort the indices and hold them in 32 bits, as scikit-learn's trees demand."""
+    matrix.sort_indices()
+    if matrix.nnz < 2**31:
+        matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix, np.int32)
+    return matrix

@@ -1,0 +1,135 @@
+"""Decide what each column holds, and which columns cannot serve as features."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
+
+from labeldist._base.errors import InputError, check_choice, nearest
+from labeldist._base.types import TableLike
+from labeldist.features import cells
+
+KINDS = ("number", "category", "date", "text", "image")
+IDENTIFIER = "identifies rows"
+NEEDS_IMAGE_MODEL = "image paths, which need an image model to embed them"
+
+_FEW_LEVELS = 30
+_ID_NAME = re.compile(r"(^| )(id|uid|uuid|guid|idx|key)$|^(id |unnamed( \d+)?$|index$|row$|$)")
+# These head an id if no value repeats, but could also head an amount.
+_COUNTER_NAME = re.compile(
+    r"^(respondent|participant|subject|patient|item|record|case|sample|serial|row|task|no|nr)"
+    r"( (no|nr|num|number))?$"
+)
+_TIME_NAME = re.compile(r"(^| )(t|time|year|month|week|day|hour|minute|second|age|step)s?( |$)")
+_IMAGE_PATH = re.compile(r".+\.(jpe?g|png|gif|bmp|webp|tiff?)")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ t]\d\d:\d\d\S*)?")
+_UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
+_NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+
+
+def column_kinds(
+    X: TableLike, stated: Mapping[str, str] | None = None, *, images: bool = False
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the kind of each usable column, and the reason why each other one is left out.
+
+    ``stated`` overrules the choice. ``images`` says that there is a model to embed images with.
+    """
+    frame, stated = cells.as_frame(X), dict(stated or {})
+    for name, kind in stated.items():
+        check_choice(f"kinds[{name!r}]", kind, KINDS)
+        if name not in frame:
+            raise InputError(f"There is no feature called {name!r}. {nearest(name, frame)}")
+    found = {name: stated.get(name) or _kind(name, column) for name, column in frame.items()}
+    if not images:
+        found |= {name: NEEDS_IMAGE_MODEL for name, kind in found.items() if kind == "image"}
+    if not set(found.values()) & set(KINDS):
+        # A list of words, one to a row, looks like a list of names. Alone, it is the feature.
+        found |= {
+            name: "text"
+            for name, kind in found.items()
+            if kind == IDENTIFIER and _are_words(name, frame[name])
+        }
+    return (
+        {name: kind for name, kind in found.items() if kind in KINDS},
+        {name: reason for name, reason in found.items() if reason not in KINDS},
+    )
+
+
+def _kind(name: str, column: pd.Series) -> str:
+    """Return one of ``KINDS``, or a reason to leave the column out."""
+    if not column.notna().any():
+        return "empty"
+    if is_bool_dtype(column) or column.dtype.kind == "m":
+        return "number"
+    if is_numeric_dtype(column):
+        return _numeric_kind(name, column)
+    held = infer_dtype(column, skipna=True)
+    if held in _NUMBER_TYPES:
+        return _numeric_kind(name, pd.to_numeric(column))
+    if held in ("datetime64", "datetime", "date"):
+        return "date"
+    if held != "string" and any(
+        isinstance(cell, list | dict | set | np.ndarray) for cell in column
+    ):
+        return "holds lists"
+    return _text_kind(name, column)
+
+
+def _numeric_kind(name: str, column: pd.Series) -> str:
+    values = column.to_numpy(dtype=float, na_value=np.nan)
+    values = values[~np.isnan(values)]
+    if not np.isfinite(values).all() or (values != np.round(values)).any():
+        return "number"
+    heading = _words(name)
+    if _ID_NAME.search(heading):
+        return IDENTIFIER if len(pd.unique(values)) > 0.9 * len(values) else "category"
+    counts_rows = len(values) >= 20 and np.ptp(values) + 1 == len(values)
+    suspect = _COUNTER_NAME.search(heading) or (counts_rows and not _TIME_NAME.search(heading))
+    return IDENTIFIER if suspect and len(pd.unique(values)) == len(values) else "number"
+
+
+def _text_kind(name: str, column: pd.Series) -> str:
+    counts = cells.folded_counts(column)
+    if len(counts) == 1:
+        return "the same in every row" if counts.index[0] else "empty"
+    counts = counts.drop("", errors="ignore")
+    sample = counts.index[:: len(counts) // 2000 + 1].tolist()
+    if all(map(_ISO_DATE.fullmatch, sample)):
+        return "date"
+    if all(map(_IMAGE_PATH.fullmatch, sample)):
+        return "image"
+    repeated = counts[counts > 1].sum() / counts.sum()
+    if len(counts) <= _FEW_LEVELS and repeated >= 0.5:
+        return "category"
+    _refuse_stray_text(column, sample)
+    length = [len(text.split()) + len(_UNSPACED_SCRIPT.findall(text)) / 2 for text in sample]
+    if np.mean(length) >= 2.5 and not _ID_NAME.search(_words(name)):
+        return "text"
+    few = len(counts) <= _FEW_LEVELS and repeated > 0
+    return "category" if few or len(counts) <= counts.sum() / 2 else IDENTIFIER
+
+
+def _refuse_stray_text(column: pd.Series, sample: list[str]) -> None:
+    """One mistyped cell must not silently turn measurements into categories."""
+    parsed = pd.to_numeric(pd.Series(sample), errors="coerce")
+    if parsed.notna().mean() < 0.9 or _ID_NAME.search(_words(str(column.name))):
+        return
+    if any(re.match(r"0\d", text) for text in sample):  # codes such as 007
+        return
+    text = column.astype(object).where(column.notna(), "").astype(str).str.strip()
+    stray = (pd.to_numeric(text, errors="coerce").isna() & (text != "")).to_numpy()
+    if stray.any():
+        fix = "Correct the cell, leave it empty, or state that the column is a category."
+        cells.refuse(column, stray, "is not a number, though most of the column is", fix)
+
+
+def _are_words(name: str, column: pd.Series) -> bool:
+    with_digits = column.dropna().astype(str).str.contains(r"\d").mean()
+    return with_digits < 0.5 and not _ID_NAME.search(_words(name))
+
+
+def _words(name: str) -> str:
+    """Split ``respondentID`` or ``item_no.`` into lower-case words."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()
