@@ -4,49 +4,43 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NoReturn
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype, is_timedelta64_dtype
+from pandas.api.types import is_datetime64_any_dtype
 
-from labeldist._base.errors import InputError, listing, nearest, row_name
+from labeldist._base.errors import InputError, listing, nearest
+from labeldist._base.frames import as_frame, cell_name, check_unique_columns, frame_numbers
 from labeldist._base.types import Array, TableLike
 
 
-def as_frame(X: TableLike, names: Sequence[str] | None = None) -> pd.DataFrame:
+def named_frame(X: TableLike, names: Sequence[str] | None = None) -> pd.DataFrame:
     """Return a pandas frame with distinct text headings. ``names`` head a plain array."""
-    if isinstance(X, pd.Series):
-        X = X.to_frame()
-    if not isinstance(X, pd.DataFrame):
-        X = _to_pandas(X, names)
-    if X.columns.inferred_type != "string":
-        X = X.rename(columns=str)
-    if X.columns.has_duplicates:
-        twice = X.columns[X.columns.duplicated()].unique()
-        raise InputError(f"More than one column is called {listing(twice)}. Rename or drop one.")
-    return X
+    frame = X.to_frame() if isinstance(X, pd.Series) else as_frame(X)
+    if frame is None:
+        frame = pd.DataFrame(X, copy=False)  # a list of dicts brings its own headings
+        if isinstance(frame.columns, pd.RangeIndex):
+            frame.columns = (
+                [f"x{j}" for j in frame.columns] if names is None else _fit(names, frame)
+            )
+    if frame.columns.inferred_type != "string":
+        frame = frame.rename(columns=str)
+    check_unique_columns(frame, "feature")
+    return frame
 
 
-def _to_pandas(X: TableLike, names: Sequence[str] | None) -> pd.DataFrame:
-    if not isinstance(X, np.ndarray | list):
-        other = nw.from_native(X, eager_only=True, pass_through=True)
-        if isinstance(other, nw.DataFrame):
-            return pd.DataFrame({name: other[name].to_numpy() for name in other.columns})
-    frame = pd.DataFrame(X, copy=False)
-    if not isinstance(frame.columns, pd.RangeIndex):
-        return frame
-    if names is None:
-        names = [f"x{j}" for j in range(frame.shape[1])]
+def _fit(names: Sequence[str], frame: pd.DataFrame) -> list[str]:
     if len(names) != frame.shape[1]:
         raise InputError(
             f"X has {frame.shape[1]} features, but the model was fitted on {len(names)}. "
             "Pass the same columns in the same order, or a data frame."
         )
-    return frame.set_axis(list(names), axis=1)
+    return list(names)
 
 
 def named_columns(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """Return these columns. A heading may differ in letter case or stray spaces."""
+    if frame.columns.tolist() == list(names):
+        return frame
     positions = frame.columns.get_indexer(pd.Index(names))
     absent = np.flatnonzero(positions < 0)
     if absent.size:
@@ -88,38 +82,23 @@ def folded_counts(column: pd.Series) -> pd.Series:
 
 
 def numbers(frame: pd.DataFrame) -> Array:
-    """Return the cells as a new array of floats, with NaN for an empty one."""
-    if others := [name for name, dtype in frame.dtypes.items() if not is_numeric_dtype(dtype)]:
-        frame = frame.assign(**{name: _parse_numbers(frame[name]) for name in others})
-    values = frame.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
-    if np.isinf(values).any():
-        name = frame.columns[np.isinf(values).any(axis=0).argmax()]
-        refuse(frame[name], np.isinf(frame[name].to_numpy(float)), "is not a finite number")
+    """Return the cells as floats, with NaN for an empty one. The array may be the frame's own."""
+    spans = [name for name, dtype in frame.dtypes.items() if dtype.kind == "m"]
+    values = frame_numbers(frame.assign(**{name: frame[name].dt.total_seconds() for name in spans}))
+    if (infinite := np.isinf(values)).any():
+        j = infinite.any(axis=0).argmax()
+        refuse(frame.iloc[:, j], infinite[:, j], "is not a finite number")
     return values
-
-
-def _parse_numbers(column: pd.Series) -> pd.Series:
-    if is_timedelta64_dtype(column):
-        return column.dt.total_seconds()
-    parsed = pd.to_numeric(column.astype(object), errors="coerce")
-    _refuse_unread(column, parsed, "is not a number")
-    return parsed.astype(float)
 
 
 def dates(column: pd.Series) -> pd.Series:
     """Return the cells as times in UTC, without a zone. Text must be written as 2024-12-31."""
     if not is_datetime64_any_dtype(column):
         parsed = pd.to_datetime(column.astype(object), format="ISO8601", errors="coerce", utc=True)
-        _refuse_unread(column, parsed, "is not a date such as 2024-12-31")
+        if (unread := (parsed.isna() & column.notna() & (column != "")).to_numpy(bool)).any():
+            refuse(column, unread, "is not a date such as 2024-12-31")
         column = parsed
     return column if column.dt.tz is None else column.dt.tz_convert(None)
-
-
-def _refuse_unread(column: pd.Series, parsed: pd.Series, cause: str) -> None:
-    unread = column[parsed.isna().to_numpy() & column.notna().to_numpy()]
-    filled = (unread.astype(str).str.strip() != "").to_numpy()
-    if filled.any():
-        refuse(unread, filled, cause)
 
 
 def refuse(
@@ -128,6 +107,6 @@ def refuse(
     """Raise an error that names the first faulty cell."""
     first = int(np.argmax(faulty))
     raise InputError(
-        f"{row_name(column.index, first).capitalize()}, column {column.name!r}: "
+        f"{cell_name(column.index, first, column.name)}: "
         f"{str(column.iloc[first])[:200]!r} {cause}. {fix}"
     )

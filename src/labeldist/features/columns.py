@@ -34,9 +34,13 @@ class Numbers:
         gaps = np.isnan(values)
         flagged = np.flatnonzero(gaps.any(axis=0))
         # Evenly spaced rows place the median well enough for a column that had no gaps.
-        medians = np.median(values[:: len(values) // 2000 + 1], axis=0)
+        medians = np.median(values[:: len(values) // 500 + 1], axis=0)
         medians[flagged] = [_median(values[:, j]) for j in flagged]
         return cls(list(frame.columns), medians, flagged)
+
+    @property
+    def width(self) -> int:
+        return len(self.columns) + len(self.flagged)
 
     def outputs(self) -> list[tuple[str, str]]:
         """Return the source column and the name of each feature."""
@@ -44,9 +48,10 @@ class Numbers:
         return [(name, name) for name in self.columns] + flags
 
     def encode(self, frame: pd.DataFrame) -> Array:
-        values = cells.numbers(frame[self.columns])
+        values = cells.numbers(cells.named_columns(frame, self.columns))
         gaps = np.isnan(values)
-        np.copyto(values, self.medians, where=gaps)
+        if gaps.any():
+            values = np.where(gaps, self.medians, values)
         return np.hstack([values, gaps[:, self.flagged]]) if self.flagged.size else values
 
 
@@ -70,6 +75,10 @@ class Dates:
             if known.size and np.ptp(known) > length / 2 and np.ptp(known % length) > length / 100
         ]
         return cls(str(column.name), cycles, _median(days), len(known) < len(days))
+
+    @property
+    def width(self) -> int:
+        return 1 + 2 * len(self.cycles) + self.flagged
 
     def outputs(self) -> list[tuple[str, str]]:
         waves = [f"({wave} of {cycle})" for cycle in self.cycles for wave in ("sin", "cos")]
@@ -103,6 +112,10 @@ class Categories:
     @cached_property
     def _position(self) -> dict[str, int]:
         return {level: j for j, level in enumerate(self.levels)}
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
 
     def outputs(self) -> list[tuple[str, str]]:
         return [

@@ -57,7 +57,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: TableLike, y: object = None) -> Self:
         """Learn each column's kind, levels and vocabulary. ``y`` is not used."""
-        frame = cells.as_frame(X)
+        frame = cells.named_frame(X)
         if not len(frame):
             raise InputError("The data has no rows.")
         encoders = self._encoders()
@@ -67,7 +67,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 f"{encoders[kind].name!r} embeds {kind}, but no column was read as {kind}. "
                 "State which column is, or leave out embed=."
             )
-        parts = [part for part in _learn_parts(frame, kinds, encoders) if part.outputs()]
+        parts = [part for part in _learn_parts(frame, kinds, encoders) if part.width]
         if not parts:
             reasons = "; ".join(f"{name!r}: {why}" for name, why in list(left_out.items())[:8])
             raise InputError(
@@ -77,7 +77,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.feature_names_in_ = np.array(frame.columns, dtype=object)
         self.n_features_in_ = frame.shape[1]
         self.kinds_, self.left_out_, self.parts_ = kinds, left_out, parts
-        levels = sum(len(part.levels) for part in parts if isinstance(part, Categories))
+        levels = sum(part.width for part in parts if isinstance(part, Categories))
         self.sparse_ = "text" in kinds.values() or levels > _MAX_DENSE_LEVELS
         self.scaling_ = [
             _scaling(part.encode(frame))
@@ -102,7 +102,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def columns_in_use(self, X: TableLike) -> pd.DataFrame:
         """Return the columns that the features are made from, under their names in training."""
         check_is_fitted(self)
-        return cells.named_columns(cells.as_frame(X, self.feature_names_in_), list(self.kinds_))
+        return cells.named_columns(cells.named_frame(X, self.feature_names_in_), list(self.kinds_))
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
         """Return the name of each feature."""
@@ -133,7 +133,7 @@ def _learn_parts(
     frame: pd.DataFrame, kinds: dict[str, str], encoders: dict[str, Pretrained]
 ) -> list[_Part]:
     numeric = [name for name, kind in kinds.items() if kind == "number"]
-    parts: list[_Part] = [Numbers.learn(frame[numeric])] if numeric else []
+    parts: list[_Part] = [Numbers.learn(cells.named_columns(frame, numeric))] if numeric else []
     for name, kind in kinds.items():
         if kind == "date":
             parts.append(Dates.learn(frame[name]))

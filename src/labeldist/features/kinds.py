@@ -36,7 +36,7 @@ def column_kinds(
 
     ``stated`` overrules the choice. ``images`` says that there is a model to embed images with.
     """
-    frame, stated = cells.as_frame(X), dict(stated or {})
+    frame, stated = cells.named_frame(X), dict(stated or {})
     for name, kind in stated.items():
         check_choice(f"kinds[{name!r}]", kind, KINDS)
         if name not in frame:
@@ -79,8 +79,8 @@ def _kind(name: str, column: pd.Series) -> str:
 
 def _numeric_kind(name: str, column: pd.Series) -> str:
     values = column.to_numpy(dtype=float, na_value=np.nan)
-    values = values[~np.isnan(values)]
-    if not np.isfinite(values).all() or (values != np.round(values)).any():
+    values = values[np.isfinite(values)]
+    if not values.size or (values != np.round(values)).any():
         return "number"
     heading = _words(name)
     if _ID_NAME.search(heading):

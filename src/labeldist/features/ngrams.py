@@ -1,15 +1,15 @@
-"""Free text as TF-IDF weights of words, word pairs and character n-grams.
+"""Free text as TF-IDF weights of words, word pairs and runs of characters.
 
-Each distinct word is cut into n-grams once, and a sparse product spreads those over the texts.
-That is several times faster than cutting up every text.
+Only the splitting into words is done on strings. Every term is then one 64-bit key, and each
+distinct word is cut into runs once, after which a sparse product spreads them over the texts.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -22,104 +22,161 @@ from labeldist.features import cells
 _MAX_TERMS = 30_000
 _MAX_WORD_LENGTH = 40
 _VOCABULARY_TEXTS = 100_000
-_BATCH = 20_000
+_BATCH = 10_000
 # Words are told by what ends them, since \w would break Indic words at each vowel sign.
-_MARKS = r"\s!-/:-@\[-`{-~¡«»¿\u2000-\u2bff\u3000-\u303f\U0001f000-\U0001faff"
-_TOKEN = re.compile(rf"[^{_MARKS}]+(?:'[^{_MARKS}]+)*|\S")
+_MARKS = r"\s\x00-/:-@\[-`{-~¡«»¿\u2000-\u2bff\u3000-\u303f\U0001f000-\U0001faff"
+_TOKEN = re.compile(rf"[^{_MARKS}]+(?:'[^{_MARKS}]+)*|[^\s\x00]")
 
-_Counts = tuple[sparse.csr_array, Sequence[str]]
-"""How often each text holds each term, and the terms."""
+
+class _Split(NamedTuple):
+    """Texts as a sequence of words: each one's text, and its position in ``distinct``."""
+
+    n_texts: int
+    text: Array
+    word: Array
+    distinct: list[str]
 
 
 @storable("ngram-vocabulary")
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """The terms that occur in several texts, and their inverse document frequencies."""
+    """The keys of the terms that several texts share, and their inverse document frequencies."""
 
-    terms: Array
+    keys: Array
     weights: Array
 
     @classmethod
-    def learn(cls, counts: sparse.csr_array, terms: Sequence[str]) -> Self:
-        texts = np.bincount(counts.indices, minlength=len(terms))
-        shared = [j for j in np.flatnonzero(texts > 1) if len(terms[j]) <= _MAX_WORD_LENGTH]
-        # Ties go by spelling, so that the order of the rows makes no difference.
-        kept = sorted(shared, key=lambda j: (-texts[j], terms[j]))[:_MAX_TERMS]
-        weights = 1 + np.log((1 + counts.shape[0]) / (1 + texts[kept]))
-        return cls(np.array([terms[j] for j in kept], dtype=str), weights)
+    def learn(cls, counts: sparse.csr_array, keys: Array) -> Self:
+        kept, texts = _commonest(counts, keys)
+        return cls(keys[kept], 1 + np.log((1 + counts.shape[0]) / (1 + texts)))
 
     @cached_property
-    def _position(self) -> dict[str, int]:
-        return {term: j for j, term in enumerate(self.terms.tolist())}
+    def _index(self) -> pd.Index:
+        return pd.Index(self.keys)
 
-    def weigh(self, counts: sparse.csr_array, terms: Sequence[str]) -> sparse.csr_array:
-        """Return rows of length 1, or of zeros where a text has no known term."""
-        found = np.fromiter((self._position.get(term, -1) for term in terms), int, len(terms))
-        known = np.flatnonzero(found >= 0)
-        rows = counts @ _tally(known, found[known], (len(terms), len(self.terms)))
-        rows.data = (1 + np.log(rows.data)) * self.weights[rows.indices]
-        rows.data /= np.repeat(np.sqrt(rows.power(2).sum(axis=1)), np.diff(rows.indptr))
-        return rows
+    def tally(self, owners: Array, keys: Array, n_owners: int) -> sparse.csr_array:
+        """Count the known terms of each owner."""
+        found = self._index.get_indexer(keys)
+        return _tally(owners[found >= 0], found[found >= 0], (n_owners, len(self.keys)))
+
+    def weigh(self, counts: sparse.csr_array) -> sparse.csr_array:
+        """Damp and weigh the counts in place, and give each row the squared length 1/2."""
+        counts.data = (1 + np.log(counts.data)) * self.weights[counts.indices]
+        lengths = np.sqrt(2 * counts.power(2).sum(axis=1))
+        counts.data /= np.repeat(lengths, np.diff(counts.indptr))
+        return counts
 
 
 @storable("text-column")
 @dataclass(frozen=True, eq=False)
 class Ngrams:
-    """A text's words and word pairs, then its runs of two to four characters."""
+    """A text's words and word pairs, then its runs of two to four characters.
+
+    A phrase's key holds the positions in ``words``, counted from 1, in 32 bits each. A run's key
+    holds its UTF-16 units in 16 bits each. The first of either is in the lowest bits.
+    """
 
     column: str
-    words: Vocabulary
-    characters: Vocabulary
+    words: Array
+    phrases: Vocabulary
+    runs: Vocabulary
 
     @classmethod
     def learn(cls, column: pd.Series) -> Self:
         texts = cells.distinct_texts(column)[1]
-        words, characters = _count(texts[:: len(texts) // _VOCABULARY_TEXTS + 1])
-        return cls(str(column.name), Vocabulary.learn(*words), Vocabulary.learn(*characters))
+        split = _split(texts[:: len(texts) // _VOCABULARY_TEXTS + 1])
+        by_word = _tally(split.text, split.word, (split.n_texts, len(split.distinct)))
+        short = [j for j, word in enumerate(split.distinct) if len(word) <= _MAX_WORD_LENGTH]
+        words = np.array([split.distinct[j] for j in short], dtype=str)
+        words = words[_commonest(by_word[:, short], words)[0]]
+
+        owners, keys = _phrase_keys(split, pd.Index(words, dtype=object))
+        codes, keys = pd.factorize(keys)
+        phrases = Vocabulary.learn(_tally(owners, codes, (split.n_texts, len(keys))), keys)
+
+        owners, keys = _run_keys(split.distinct)
+        codes, keys = pd.factorize(keys)
+        by_run = by_word @ _tally(owners, codes, (len(split.distinct), len(keys)))
+        return cls(str(column.name), words, phrases, Vocabulary.learn(by_run, keys))
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.words, dtype=object)
+
+    @property
+    def width(self) -> int:
+        return len(self.phrases.keys) + len(self.runs.keys)
 
     def outputs(self) -> list[tuple[str, str]]:
-        words = [f'{self.column} has "{term}"' for term in self.words.terms]
-        runs = [f"{self.column} has [{term}]" for term in self.characters.terms]
-        return [(self.column, name) for name in words + runs]
+        words = ["", *self.words.tolist()]
+        phrases = [f"{words[key % 2**32]} {words[key >> 32]}" for key in self.phrases.keys.tolist()]
+        runs = [
+            key.to_bytes(8, "little").decode("utf-16-le", "backslashreplace").rstrip("\0")
+            for key in self.runs.keys.tolist()
+        ]
+        terms = [f'"{phrase.strip()}"' for phrase in phrases] + [f"[{run}]" for run in runs]
+        return [(self.column, f"{self.column} has {term}") for term in terms]
 
     def encode(self, frame: pd.DataFrame) -> sparse.csr_array:
         codes, texts = cells.distinct_texts(frame[self.column])
-        batches = []
-        for start in range(0, max(len(texts), 1), _BATCH):
-            words, characters = _count(texts[start : start + _BATCH])
-            blocks = [self.words.weigh(*words), self.characters.weigh(*characters)]
-            batches.append(sparse.hstack(blocks, format="csr"))
-        rows = sparse.vstack(batches, format="csr")[codes]
-        rows.data *= np.sqrt(0.5)
-        return rows
+        starts = range(0, max(len(texts), 1), _BATCH)
+        batches = [self._encode_texts(texts[start : start + _BATCH]) for start in starts]
+        rows = batches[0] if len(batches) == 1 else sparse.vstack(batches, format="csr")
+        return rows if np.array_equal(codes, np.arange(len(texts))) else rows[codes]
+
+    def _encode_texts(self, texts: list[str]) -> sparse.csr_array:
+        split = _split(texts)
+        by_phrase = self.phrases.tally(*_phrase_keys(split, self._index), len(texts))
+        by_word = _tally(split.text, split.word, (len(texts), len(split.distinct)))
+        runs_of_word = self.runs.tally(*_run_keys(split.distinct), len(split.distinct))
+        # Transposing the result sorts its indices in linear time.
+        by_run = (runs_of_word.T.tocsr() @ by_word.T.tocsr()).T.tocsr()
+        return sparse.hstack([self.phrases.weigh(by_phrase), self.runs.weigh(by_run)], format="csr")
 
 
-def _count(texts: list[str]) -> tuple[_Counts, _Counts]:
-    tokens = [_TOKEN.findall(cells.fold(text).replace("’", "'")) for text in texts]
-    row, word, words = _number(tokens)
-    by_word = _tally(row, word, (len(texts), len(words)))
-
-    adjacent = np.flatnonzero(row[:-1] == row[1:])
-    pair, keys = pd.factorize(word[adjacent] * len(words) + word[adjacent + 1])
-    pairs = [f"{words[key // len(words)]} {words[key % len(words)]}" for key in keys.tolist()]
-    by_pair = _tally(row[adjacent], pair, (len(texts), len(pairs)))
-
-    owner, run, runs = _number([_character_runs(f" {word} ") for word in words])
-    by_run = by_word @ _tally(owner, run, (len(words), len(runs)))
-    return (sparse.hstack([by_word, by_pair], format="csr"), words + pairs), (by_run, runs)
+def _split(texts: list[str]) -> _Split:
+    words = [_TOKEN.findall(cells.fold(text).replace("’", "'")) for text in texts]
+    text = _owners(map(len, words))
+    word, distinct = pd.factorize(np.fromiter(chain.from_iterable(words), object, len(text)))
+    return _Split(len(texts), text, word, distinct.tolist())
 
 
-def _character_runs(word: str) -> list[str]:
-    return [word[i : i + size] for size in (2, 3, 4) for i in range(len(word) - size + 1)]
+def _phrase_keys(split: _Split, known: pd.Index) -> tuple[Array, Array]:
+    """Return the text and the key of each known word, and of each adjacent pair of them."""
+    number = (known.get_indexer(pd.Index(split.distinct, dtype=object)) + 1)[split.word]
+    single = np.flatnonzero(number)
+    pair = np.flatnonzero((split.text[:-1] == split.text[1:]) & (number[:-1] * number[1:] > 0))
+    keys = np.concatenate([number[single], number[pair] | number[pair + 1] << 32])
+    return split.text[np.concatenate([single, pair])], keys.astype(np.uint64)
 
 
-def _number(lists: list[list[str]]) -> tuple[Array, Array, list[str]]:
-    """Return each entry's list and number, and the distinct entries."""
-    owner = np.repeat(np.arange(len(lists)), np.fromiter(map(len, lists), int, len(lists)))
-    codes, distinct = pd.factorize(np.fromiter(chain.from_iterable(lists), object, len(owner)))
-    return owner, codes, distinct.tolist()
+def _run_keys(words: list[str]) -> tuple[Array, Array]:
+    """Return the word and the key of each run. A space marks each end of a word."""
+    padded = [f" {word} ".encode("utf-16-le", "surrogatepass") for word in words]
+    units = np.frombuffer(b"".join(padded), "<u2").astype(np.uint64)
+    word = _owners(len(entry) // 2 for entry in padded)
+    owners, keys, key = [], [], units
+    for last in (1, 2, 3):
+        key = key[:-1] | units[last:] << np.uint64(16 * last)
+        inside = word[:-last] == word[last:]
+        owners.append(word[last:][inside])
+        keys.append(key[inside])
+    return np.concatenate(owners), np.concatenate(keys)
+
+
+def _commonest(counts: sparse.csr_array, keys: Array) -> tuple[Array, Array]:
+    """Return the commonest columns that occur in several rows, and in how many they do."""
+    rows = np.bincount(counts.indices, minlength=len(keys))
+    shared = np.flatnonzero(rows > 1)
+    # Ties go by key, so that the order of the rows makes no difference.
+    kept = shared[np.lexsort((keys[shared], -rows[shared]))][:_MAX_TERMS]
+    return kept, rows[kept]
+
+
+def _owners(lengths: Iterable[int]) -> Array:
+    repeats = np.fromiter(lengths, int)
+    return np.repeat(np.arange(len(repeats), dtype=np.int32), repeats)
 
 
 def _tally(rows: Array, columns: Array, shape: tuple[int, int]) -> sparse.csr_array:
-    places = rows.astype(np.int32), columns.astype(np.int32)
-    return sparse.csr_array((np.ones(len(rows)), places), shape=shape)
+    return sparse.csr_array((np.ones(len(rows)), (rows, columns.astype(np.int32))), shape=shape)

@@ -104,11 +104,11 @@ class Pretrained:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        tokenizer = _extra("tokenizers").Tokenizer.from_file(str(self.folder / "tokenizer.json"))
-        tokenizer.no_padding()
+        tokenizers = _extra("tokenizers")
+        tokenizer = tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json"))
         limit = self._settings("sentence_bert_config.json").get("max_seq_length", _MAX_TOKENS)
-        tokenizer.enable_truncation(limit)
-        return tokenizer
+        tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(limit)
+        return tokenizer.compile()
 
     @cached_property
     def _session(self) -> Any:
@@ -125,7 +125,7 @@ class Pretrained:
 def _download(name: str, revision: str | None) -> Path:
     hub = _extra("huggingface_hub")
     try:
-        with hub.utils.disable_progress_bars():
+        with _extra("huggingface_hub.utils").disable_progress_bars():
             files = [*_GRAPHS, *_SIDE_FILES]
             return Path(hub.snapshot_download(name, revision=revision, allow_patterns=files))
     except (OSError, ValueError) as error:
