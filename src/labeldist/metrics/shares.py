@@ -1,0 +1,141 @@
+"""Measures that compare shares. Each takes true and predicted rows, n × m, and gives n values."""
+
+import numpy as np
+
+from labeldist._base.errors import InputError, check_number
+from labeldist._base.types import Array, TableLike
+from labeldist.metrics.blocks import row_max, row_sum
+
+KL_FLOOR = float(np.finfo(float).eps)
+# Added to a denominator, it turns 0/0 into 0 and changes no share that a float can tell from 0.
+_TINY = 1e-300
+
+
+def chebyshev(true: Array, predicted: Array) -> Array:
+    return row_max(_gap(true, predicted))
+
+
+def clark(true: Array, predicted: Array) -> Array:
+    ratio = _over_total(true - predicted, true, predicted)
+    return np.sqrt(_row_dot(ratio, ratio))
+
+
+def canberra(true: Array, predicted: Array) -> Array:
+    return row_sum(_over_total(_gap(true, predicted), true, predicted))
+
+
+def kl(true: Array, predicted: Array, floor: float = KL_FLOOR) -> Array:
+    check_number("floor", floor, 0, 1)
+    ratio = true + _TINY
+    with np.errstate(divide="ignore"):
+        ratio /= np.maximum(predicted, floor) if floor else np.where(true > 0, predicted, 1.0)
+    return np.maximum(_row_dot(true, np.log(ratio, out=ratio)), 0)
+
+
+def jensen_shannon(true: Array, predicted: Array) -> Array:
+    middle = (true + predicted) / 2
+    return (kl(true, middle, _TINY) + kl(predicted, middle, _TINY)) / 2
+
+
+def cosine(true: Array, predicted: Array) -> Array:
+    norms = np.sqrt(_row_dot(true, true) * _row_dot(predicted, predicted))
+    return np.minimum(_row_dot(true, predicted) / norms, 1)
+
+
+def intersection(true: Array, predicted: Array) -> Array:
+    return row_sum(np.minimum(true, predicted))
+
+
+def l1(true: Array, predicted: Array) -> Array:
+    return row_sum(_gap(true, predicted))
+
+
+def sorensen(true: Array, predicted: Array) -> Array:
+    return l1(true, predicted) / 2
+
+
+def squared_error(true: Array, predicted: Array) -> Array:
+    difference = true - predicted
+    return _row_dot(difference, difference)
+
+
+def euclidean(true: Array, predicted: Array) -> Array:
+    return np.sqrt(squared_error(true, predicted))
+
+
+def squared_chi2(true: Array, predicted: Array) -> Array:
+    return row_sum(_over_total(np.square(true - predicted), true, predicted))
+
+
+def wave_hedges(true: Array, predicted: Array) -> Array:
+    gap = _gap(true, predicted)
+    gap /= np.maximum(true, predicted) + _TINY
+    return row_sum(gap)
+
+
+def fidelity(true: Array, predicted: Array) -> Array:
+    product = true * predicted
+    return row_sum(np.sqrt(product, out=product))
+
+
+def earth_movers(true: Array, predicted: Array, positions: TableLike = None) -> Array:
+    positions = _positions(positions, true.shape[1])
+    order = np.argsort(positions, kind="stable")
+    surplus = np.cumsum((true - predicted)[:, order[:-1]], axis=1)
+    return np.abs(surplus) @ np.diff(positions[order])
+
+
+def mean_absolute_error(true: Array, predicted: Array, positions: TableLike = None) -> Array:
+    positions = _positions(positions, true.shape[1])
+    return np.abs(true @ positions - predicted @ positions)
+
+
+def mean_squared_error(true: Array, predicted: Array, positions: TableLike = None) -> Array:
+    return np.square(mean_absolute_error(true, predicted, positions))
+
+
+def divisiveness_error(
+    true: Array, predicted: Array, positive: TableLike = None, negative: TableLike = None
+) -> Array:
+    m = true.shape[1]
+    side = np.arange(m) - (m - 1) / 2
+    positive = _per_label("positive", side > 0 if positive is None else positive, m)
+    negative = _per_label("negative", side < 0 if negative is None else negative, m)
+    divided = [np.minimum(shares @ positive, shares @ negative) for shares in (true, predicted)]
+    return np.abs(divided[0] - divided[1])
+
+
+def error_probability(true: Array, predicted: Array) -> Array:
+    return 1 - true.take(predicted.argmax(axis=1) + np.arange(0, true.size, true.shape[1]))
+
+
+def top_label_error(true: Array, predicted: Array) -> Array:
+    top = (predicted == row_max(predicted)[:, None]).astype(float)
+    return 1 - _row_dot(true, top) / row_sum(top)
+
+
+def _gap(true: Array, predicted: Array) -> Array:
+    difference = true - predicted
+    return np.abs(difference, out=difference)
+
+
+def _over_total(numerator: Array, true: Array, predicted: Array) -> Array:
+    total = true + predicted
+    total += _TINY
+    numerator /= total
+    return numerator
+
+
+def _row_dot(left: Array, right: Array) -> Array:
+    return row_sum(left * right)
+
+
+def _positions(positions: TableLike, m: int) -> Array:
+    return _per_label("positions", np.arange(m) if positions is None else positions, m)
+
+
+def _per_label(setting: str, values: TableLike, m: int) -> Array:
+    values = np.asarray(values, dtype=float)
+    if values.shape != (m,) or not np.isfinite(values).all():
+        raise InputError(f"{setting} must be {m} finite numbers, one for each label.")
+    return values
