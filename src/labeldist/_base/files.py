@@ -20,7 +20,12 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
     if not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist. Create it, or write elsewhere.")
     for source in inputs:
-        if source is not None and path.is_file() and Path(source).exists() and path.samefile(source):
+        if (
+            source is not None
+            and path.is_file()
+            and Path(source).exists()
+            and path.samefile(source)
+        ):
             raise InputError(f"{path} is also an input. Choose another name for the output.")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from labeldist._base.errors import InputError, import_extra
 from labeldist._base.types import Array, Tensor
@@ -33,20 +34,23 @@ def check_device(device: str) -> None:
         )
 
 
-def to_device(array: Array, device: str) -> Tensor:
-    """Move a NumPy array to ``device``, keeping its type and memory order."""
-    if device == "cpu":
+def to_device(array: Any, device: str) -> Tensor:
+    """Move a dense or sparse array to ``device``, keeping its number type and memory order."""
+    if device == "cpu" or not (isinstance(array, np.ndarray) or sparse.issparse(array)):
         return array
     import torch
 
-    # PyTorch refuses negative strides and warns of read-only memory, which we never write to.
-    return torch.from_dlpack(array if _shareable(array) else array.copy(order="K")).to(
-        "cpu" if device == "torch" else device
-    )
-
-
-def _shareable(array: Array) -> bool:
-    return array.flags.writeable and all(stride >= 0 for stride in array.strides)
+    if sparse.issparse(array):
+        cells = array.tocoo()
+        places = to_device(np.stack(cells.coords).astype(np.int64), device)
+        values = to_device(cells.data, device)
+        return torch.sparse_coo_tensor(
+            places, values, cells.shape, check_invariants=True
+        ).coalesce()
+    # PyTorch refuses negative strides, and warns of read-only memory.
+    if not array.flags.writeable or min(array.strides, default=0) < 0:
+        array = array.copy(order="K")
+    return torch.from_numpy(array).to("cpu" if device == "torch" else device)
 
 
 def to_numpy(array: Tensor) -> Array:

@@ -10,7 +10,15 @@ __getattr__, __dir__, __all__ = lazy_exports(
     __name__,
     {
         "annotations": ["Annotations"],
-        "convert": ["from_annotators", "from_rankings", "from_votes"],
+        "convert": [
+            "from_annotators",
+            "from_label",
+            "from_lists",
+            "from_share",
+            "from_tags",
+            "from_votes",
+        ],
+        "convert_rankings": ["from_best_worst", "from_choices", "from_rankings"],
         "kinds": ["KINDS"],
         "reduce": ["has_ties", "to_binary", "to_ranks"],
     },

@@ -165,7 +165,9 @@ class Annotations:
         for rows in row_blocks(len(self), self.n_labels, 1 << 16):
             amounts = known[rows]
             if self.is_order[rows].any():
-                amounts = np.where(self.is_order[rows, None], self.orders.take(rows).mean(), amounts)
+                amounts = np.where(
+                    self.is_order[rows, None], self.orders.take(rows).mean(), amounts
+                )
             shares[rows] = normalize(amounts)
         shares[is_shares] = known[is_shares]
         return shares

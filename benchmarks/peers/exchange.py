@@ -1,0 +1,18 @@
+"""How a peer's script, in its own environment, takes its input and returns its results."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+
+def receive():
+    """Return the arrays and the settings."""
+    folder = Path(sys.argv[1])
+    with np.load(folder / "in.npz") as arrays:
+        return dict(arrays), json.loads((folder / "settings.json").read_text())
+
+
+def send(**results):
+    np.savez(Path(sys.argv[1]) / "out.npz", **results)

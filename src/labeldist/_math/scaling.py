@@ -1,0 +1,145 @@
+"""Feature scales that make a fit independent of units, and sparse storage for mostly empty data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from labeldist._base.errors import check_choice
+from labeldist._base.storable import storable
+from labeldist._base.types import Array, Matrix, Tensor
+from labeldist._math.arrays import like, namespace, row_blocks, to_numpy
+
+_SPARSE_BELOW = 0.06
+_FULL_COLUMN = 0.25
+
+
+def compact(X: Matrix) -> Matrix:
+    """Return a dense matrix that is nearly all zeros as a sparse one, and any other as it is."""
+    if sparse.issparse(X) or X.size < 1 << 16:
+        return X
+    probe = X[:: max(1, len(X) // 64)]
+    if np.count_nonzero(probe) > _SPARSE_BELOW * probe.size:
+        return X
+    by_column = X.flags.f_contiguous
+    lines = X.T if by_column else X
+    width = lines.shape[1]
+    found = [
+        np.flatnonzero(lines[rows] != 0) + rows.start * width
+        for rows in row_blocks(len(lines), width, 1 << 18)
+    ]
+    line, place = np.divmod(np.concatenate(found), width)
+    starts = np.searchsorted(line, np.arange(len(lines) + 1))
+    index = np.int32 if max(len(line), *X.shape) < 2**31 else np.int64
+    parts = (lines[line, place], place.astype(index), starts.astype(index))
+    result = sparse.csr_array(parts, shape=lines.shape)
+    return result.T.tocsr() if by_column else result
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Weighted column statistics that can be added across blocks of rows."""
+
+    weight: float
+    mean: Array
+    variance: Array
+    filled: Array
+    """The share of the weight whose cell is not zero."""
+
+    @classmethod
+    def of(cls, X: Matrix | Tensor, weight: Array) -> "Moments":
+        if sparse.issparse(X):
+            return cls._of_sparse(X, weight)
+        cells = 1 << (17 if isinstance(X, np.ndarray) else 27)
+        blocks = row_blocks(X.shape[0], X.shape[1], cells)
+        parts = [cls._of_dense(X[rows], weight[rows]) for rows in blocks if weight[rows].any()]
+        return sum(parts[1:], parts[0])
+
+    @classmethod
+    def _of_dense(cls, X: Tensor, weight: Array) -> "Moments":
+        xp = namespace(X)
+        origin = xp.astype(X[0], xp.float64)  # distances from a row keep huge offsets out of sums
+        offsets = X - origin
+        share = like(weight / weight.sum(), offsets)
+        mean = share @ offsets
+        offsets *= offsets
+        variance = xp.clip(share @ offsets - mean * mean, 0.0, None)
+        filled = xp.ones_like(mean) if xp.all(X != 0) else share @ xp.astype(X != 0, xp.float64)
+        return cls(weight.sum(), *map(to_numpy, (origin + mean, variance, filled)))
+
+    @classmethod
+    def _of_sparse(cls, X: Matrix, weight: Array) -> "Moments":
+        share = np.repeat(weight / weight.sum(), np.diff(X.indptr))
+        q = X.shape[1]
+        mean = np.bincount(X.indices, share * X.data, q)
+        stored = np.bincount(X.indices, share, q)
+        variance = np.bincount(X.indices, share * (X.data - mean[X.indices]) ** 2, q)
+        variance += np.where(stored < 1 - 1e-9, 1 - stored, 0) * mean**2
+        return cls(weight.sum(), mean, variance, np.bincount(X.indices, share * (X.data != 0), q))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        total = self.weight + other.weight
+        own, theirs, gap = self.weight / total, other.weight / total, other.mean - self.mean
+        return Moments(
+            total,
+            self.mean + theirs * gap,
+            own * self.variance + theirs * other.variance + own * theirs * gap**2,
+            own * self.filled + theirs * other.filled,
+        )
+
+    @property
+    def varies(self) -> Array:
+        """Whether each column holds more than one value, rounding aside."""
+        return np.sqrt(self.variance) > 1e-12 * np.abs(self.mean)
+
+
+@storable("scaling")
+@dataclass(frozen=True)
+class Scaling:
+    """The map (X − shift) · factor. Sparse features are never shifted, so they stay sparse."""
+
+    shift: Array
+    factor: Array
+
+    @classmethod
+    def fit(cls, X: Matrix, weight: Array, standardize: bool | str = "auto") -> "Scaling":
+        """Fit the scaling that ``standardize`` names; False gives the identity."""
+        if standardize is False:
+            return cls(np.zeros(X.shape[1]), np.ones(X.shape[1]))
+        return cls.from_moments(Moments.of(X, weight), standardize, center=not sparse.issparse(X))
+
+    @classmethod
+    def from_moments(cls, moments: Moments, standardize: bool | str, *, center: bool) -> "Scaling":
+        """True divides by the deviation, False by nothing. "auto" spares mostly empty columns.
+
+        Dividing a rare word or category by its tiny deviation would free it from any penalty, so
+        "auto" brings a column that is under a quarter full to the size of its non-zero values.
+        In sparse features, values up to 1 (TF-IDF, say) carry weights of their own and keep them.
+        """
+        check_choice("standardize", standardize, ("auto", True, False))
+        factor = np.ones_like(moments.mean)
+        if standardize:
+            varies = moments.varies
+            factor = varies / np.sqrt(np.where(varies, moments.variance, 1))
+        if standardize == "auto":
+            factor *= np.sqrt(np.minimum(moments.filled / _FULL_COLUMN, 1))
+            usual = 1 / np.sqrt(_FULL_COLUMN)  # the factor of a rare 0/1 column
+            if not center:
+                factor[(factor > usual) & (factor < 1000 * usual) & (moments.filled < 0.9)] = usual
+        return cls(moments.mean * center, factor)
+
+    def apply(self, X: Matrix | Tensor, dtype: type = np.float64) -> Matrix | Tensor:
+        """Return a scaled copy. Sparse input turns dense only if the scaling has a shift."""
+        if sparse.issparse(X) and not self.shift.any():
+            data = (X.data * self.factor[X.indices]).astype(dtype, copy=False)
+            return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
+        X = X.toarray() if sparse.issparse(X) else X
+        xp = namespace(X)
+        scaled = X - xp.asarray(self.shift, device=X.device)
+        scaled *= xp.asarray(self.factor, device=X.device)
+        return xp.astype(scaled, getattr(xp, dtype.__name__), copy=False)
+
+    def in_raw_units(self, weights: Array, intercept: Array) -> tuple[Array, Array]:
+        """Return the weights and intercept that give the same scores on unscaled features."""
+        weights = weights * self.factor[:, None]
+        return weights, intercept - self.shift @ weights

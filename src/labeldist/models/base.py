@@ -1,0 +1,271 @@
+"""What every estimator shares: settings as fields, checked input, and output by name."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from labeldist._base.errors import InputError, TargetError, check_choice, import_extra, nearest
+from labeldist._base.frames import as_frame, check_unique_columns, select_columns
+from labeldist._base.storable import storable
+from labeldist._base.types import Array, Matrix, TableLike
+from labeldist._math.scaling import compact
+from labeldist.models.inputs import TrainingSet, as_matrix, check_finite, training_set
+from labeldist.targets.annotations import Annotations
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class _Settings(BaseEstimator):
+    """Annotated class attributes become keyword arguments, so subclasses list only their own.
+
+    ``class Model(Base, stored_as="model")`` also lets model files hold the class.
+    """
+
+    def __init_subclass__(cls, stored_as: str | None = None, **kwargs: Any) -> None:
+        dataclass(kw_only=True, eq=False, repr=False)(cls)
+        super().__init_subclass__(**kwargs)
+        if stored_as:
+            storable(stored_as)(cls)
+
+
+class AnnotatedEstimator(_Settings):
+    """Base of learners and enhancers: reads features and any kind of target."""
+
+    target: str = "distribution"
+    unranked: str | None = None
+    ties: str = "equal"
+    missing: str | None = None
+    vote_weight: str = "auto"
+    random_state: Any = 0
+
+    _allows_missing_features: ClassVar[bool] = False
+
+    def set_params(self, **params: Any) -> Self:
+        known = self.get_params(deep=False)
+        for name in params:
+            if name.partition("__")[0] not in known:
+                raise InputError(
+                    f"{type(self).__name__} has no setting {name!r}. {nearest(name, known, 30)}"
+                )
+        return super().set_params(**params)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Return "pandas" or "polars" frames with a column per label, or "default" arrays."""
+        if transform is not None:
+            check_choice("transform", transform, ("default", "pandas", "polars"))
+            self._sklearn_output_config = {"transform": transform}  # the name that clone copies
+        return self
+
+    def annotations(
+        self, y: TableLike, target: str | None = None, row_target: TableLike = None
+    ) -> Annotations:
+        """Read ``y`` as this fitted model reads targets, with its labels in the model's order."""
+        self._check_fitted()
+        frame = as_frame(y)
+        named = self.labels_.dtype == object
+        if frame is not None and (named or set(frame.columns) == set(self.labels_)):
+            y = select_columns(frame, self.labels_, "label")
+        parsed = self._parse(y, target, row_target)
+        if parsed.n_labels != len(self.labels_):
+            raise TargetError(
+                f"The target has {parsed.n_labels} labels, but the model was fitted with "
+                f"{len(self.labels_)}. Give the same label columns as in training."
+            )
+        return parsed if parsed is y else replace(parsed, labels=self.labels_)
+
+    def features(self, X: TableLike) -> Matrix:
+        """Read ``X`` as this fitted model reads features, with its columns in the model's order."""
+        self._check_fitted()
+        frame = as_frame(X)
+        names = getattr(self, "feature_names_in_", None)
+        if self.encoder_ is not None:
+            return self._finite(self.encoder_.transform(X if frame is None else frame), None)
+        if frame is not None and names is not None:
+            frame = select_columns(_with_text_names(frame), names, "feature")
+        matrix = as_matrix(X if frame is None else frame)
+        if matrix.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Give the same columns as in training."
+            )
+        return self._finite(matrix, frame)
+
+    def _parse(self, y: TableLike, target: str | None, row_target: TableLike) -> Annotations:
+        return Annotations.parse(
+            y,
+            target or self.target,
+            unranked=self.unranked,
+            ties=self.ties,
+            missing=self.missing,
+            vote_weight=self.vote_weight,
+            row_target=row_target,
+        )
+
+    def _training_set(
+        self,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: TableLike = None,
+        groups: TableLike = None,
+        row_target: TableLike = None,
+    ) -> TrainingSet:
+        """Check the arguments of ``fit``, forget any earlier fit, and record the columns."""
+        annotations = self._parse(y, None, row_target)
+        frame, encoder = as_frame(X), None
+        if frame is not None:
+            X = frame = _with_text_names(frame)
+            check_unique_columns(frame, "feature")
+            if not all(map(pd.api.types.is_numeric_dtype, set(frame.dtypes))):
+                from labeldist.features import TableEncoder
+
+                encoder = TableEncoder()
+                X = encoder.fit_transform(frame)
+        matrix = self._finite(compact(as_matrix(X)), None if encoder else frame)
+        data = training_set(matrix, annotations, sample_weight, groups)
+
+        self._forget()
+        self.labels_: Array = annotations.labels
+        self.encoder_ = encoder
+        self.n_features_in_ = matrix.shape[1] if frame is None else frame.shape[1]
+        if frame is not None:
+            self.feature_names_in_ = frame.columns.to_numpy(dtype=object)
+        return data
+
+    def _forget(self) -> None:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+
+    def _finite(self, X: TableLike, frame: pd.DataFrame | None) -> Matrix:
+        matrix = as_matrix(X)
+        check_finite(matrix, frame, allow_nan=self._allows_missing_features)
+        return matrix
+
+    def _rng(self) -> np.random.Generator:
+        try:
+            return np.random.default_rng(self.random_state)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"random_state={self.random_state!r} must be a whole number from 0 up, or None."
+            ) from error
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "labels_")
+
+    def _output(self, shares: Array, X: TableLike) -> TableLike:
+        container = getattr(self, "_sklearn_output_config", {}).get("transform", "default")
+        if container == "pandas":
+            index = X.index if isinstance(X, pd.DataFrame) else None
+            return pd.DataFrame(shares, index=index, columns=self.labels_)
+        if container == "polars":
+            polars = import_extra("polars", "dev", "Output as a polars frame")
+            return polars.DataFrame(shares, schema=list(map(str, self.labels_)), orient="row")
+        return shares
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self._allows_missing_features
+        tags.target_tags.required = True
+        tags.target_tags.multi_output = True
+        tags.target_tags.single_output = False
+        tags.target_tags.positive_only = True
+        return tags
+
+
+def _with_text_names(frame: pd.DataFrame) -> pd.DataFrame:
+    if frame.columns.inferred_type == "string":
+        return frame
+    return frame.set_axis(list(map(str, frame.columns)), axis=1)
+
+
+class DistributionModel(RegressorMixin, AnnotatedEstimator):
+    """Base of every learner. A subclass lists its settings and writes ``_fit`` and ``_predict``.
+
+    After fitting, ``labels_`` names the labels, ``mean_`` is the training mean and ``n_rows_``
+    counts the rows that were learned from.
+    """
+
+    def _fit(self, data: TrainingSet) -> None:
+        raise NotImplementedError
+
+    def _predict(self, X: Matrix) -> Array:
+        """Return distributions for checked features, dense or sparse whatever they were in fit."""
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: TableLike = None,
+        groups: TableLike = None,
+        row_target: TableLike = None,
+    ) -> Self:
+        """Learn from features ``X`` and annotations ``y`` of the kind ``target``.
+
+        Rows with the same value in ``groups`` stay in one fold while settings are tuned.
+        ``row_target`` gives each row a kind of its own.
+        """
+        return self.fit_checked(self._training_set(X, y, sample_weight, groups, row_target))
+
+    def fit_checked(self, data: TrainingSet) -> Self:
+        """Fit on rows that are checked already, as a model does with the models inside it."""
+        if not hasattr(self, "encoder_"):
+            self.encoder_, self.n_features_in_ = None, data.X.shape[1]
+        self.labels_ = data.annotations.labels
+        self.mean_ = data.mean
+        self.n_rows_ = len(data)
+        try:
+            self._fit(data)
+        except BaseException:
+            self._forget()
+            raise
+        return self
+
+    def predict(self, X: TableLike) -> TableLike:
+        """Return one distribution for each row: n × m shares that sum to 1."""
+        return self._output(self.predict_checked(self.features(X)), X)
+
+    def predict_checked(self, X: Matrix) -> Array:
+        """Predict from features that are checked already; always returns an array."""
+        return np.ascontiguousarray(self._predict(X), dtype=np.float64)
+
+    def predict_label(self, X: TableLike) -> Array:
+        """Return the label with the largest predicted share; of equal ones, the first by name."""
+        shares = self.predict_checked(self.features(X))
+        by_name = np.argsort(
+            self.labels_.astype(str) if self.labels_.dtype == object else self.labels_
+        )
+        return self.labels_[by_name[shares[:, by_name].argmax(axis=1)]]
+
+    def score(
+        self,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: TableLike = None,
+        target: str | None = None,
+        row_target: TableLike = None,
+    ) -> float:
+        """Return −KL, or Spearman's rho for ranks, or per-row AUC for 0/1. Higher is better."""
+        from labeldist.metrics import default_score
+
+        annotations = self.annotations(y, target, row_target)
+        return default_score(annotations, self.predict_checked(self.features(X)), sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True
+        return tags
+
+
+def dense(X: Matrix) -> Array:
+    """Return checked features as a dense array."""
+    return X.toarray() if sparse.issparse(X) else X

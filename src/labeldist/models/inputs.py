@@ -1,0 +1,176 @@
+"""Check features, weights and groups once, at the edge, and keep them with the annotations."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from labeldist._base.errors import InputError, row_name
+from labeldist._base.frames import cell_name, frame_numbers
+from labeldist._base.types import Array, Matrix, TableLike
+from labeldist.targets.annotations import Annotations
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """Checked training rows. Each has a usable annotation and a positive weight.
+
+    ``groups`` holds integer codes. ``positions`` gives each row's place in the caller's data.
+    """
+
+    X: Matrix
+    annotations: Annotations
+    sample_weight: Array
+    groups: Array | None = None
+    positions: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.annotations)
+
+    @cached_property
+    def weight(self) -> Array:
+        """Each row's weight in a sum of losses: the sample weight times what the row tells."""
+        return self.annotations.row_weight(self.sample_weight)
+
+    @cached_property
+    def mean(self) -> Array:
+        """The best prediction that uses no features."""
+        return self.annotations.mean(self.weight)
+
+    @cached_property
+    def copy_ids(self) -> Array:
+        """Number the distinct rows in order of appearance; a repeated row repeats its number.
+
+        Folds and draws follow these numbers, so a row given twice acts as one of weight 2 and is
+        never tested against its own copy. Where features take few values, equal rows are separate
+        observations, and each keeps its own number.
+        """
+        features = _row_keys(self.X)
+        if len(pd.unique(features)) * 2 < len(self):
+            return np.arange(len(self))
+        targets = _row_keys(np.nan_to_num(self.annotations.values, nan=-1.0))
+        return pd.factorize(features + 1j * targets)[0]
+
+    def take(self, rows: Array | slice) -> "TrainingSet":
+        positions = np.arange(len(self)) if self.positions is None else self.positions
+        return TrainingSet(
+            self.X[rows],
+            self.annotations.take(rows),
+            self.sample_weight[rows],
+            None if self.groups is None else self.groups[rows],
+            positions[rows],
+        )
+
+    def with_features(self, X: Matrix) -> "TrainingSet":
+        return replace(self, X=X)
+
+
+def _row_keys(X: Matrix) -> Array:
+    """Return a number for each row that is the same for equal rows and hardly ever otherwise."""
+    mixer = np.random.default_rng(0).uniform(1, 2, X.shape[1])
+    # BLAS may round a row differently according to its position; einsum does not.
+    return X @ mixer if sparse.issparse(X) else np.einsum("ij,j->i", X, mixer.astype(X.dtype))
+
+
+def training_set(
+    X: Matrix, annotations: Annotations, sample_weight: TableLike, groups: TableLike
+) -> TrainingSet:
+    """Join the checked parts, and leave out the rows that say nothing or weigh nothing."""
+    n = len(annotations)
+    if X.shape[0] != n:
+        raise InputError(
+            f"The features have {X.shape[0]} rows and the target has {n}. Give one annotation for "
+            "each row of features."
+        )
+    data = TrainingSet(X, annotations, check_weights(sample_weight, n), check_groups(groups, n))
+    kept = annotations.usable & (data.sample_weight > 0)
+    if not kept.any():
+        raise InputError(
+            f"None of the {n} rows can be learned from: each has a weight of zero, no votes or no "
+            "relevant label. Check the label columns and the kind of target."
+        )
+    return data if kept.all() else data.take(np.flatnonzero(kept))
+
+
+def check_weights(sample_weight: TableLike, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    column = _one_per_row(sample_weight, n_rows, "sample_weight")
+    weight = frame_numbers(column.to_frame())[:, 0]
+    bad = np.flatnonzero(~np.isfinite(weight) | (weight < 0))
+    if bad.size:
+        raise InputError(
+            f"The weight of {row_name(column.index, bad[0])} is {weight[bad[0]]:g}. Weights must "
+            "be finite numbers from 0 up; use 0 to leave a row out."
+        )
+    return weight
+
+
+def check_groups(groups: TableLike, n_rows: int) -> Array | None:
+    if groups is None:
+        return None
+    column = _one_per_row(groups, n_rows, "groups")
+    codes = pd.factorize(column)[0]
+    if codes.min() < 0:
+        raise InputError(
+            f"The group of {row_name(column.index, codes.argmin())} is empty. Give every row a "
+            "group; a row that stands alone needs a name of its own."
+        )
+    return codes
+
+
+def _one_per_row(values: TableLike, n_rows: int, name: str) -> pd.Series:
+    cells = values if isinstance(values, pd.Series) else np.asarray(values)
+    if cells.shape != (n_rows,):
+        raise InputError(
+            f"{name} has shape {cells.shape}. Give one value for each of {n_rows} rows."
+        )
+    return pd.Series(cells, name=getattr(cells, "name", None) or name)
+
+
+def as_matrix(X: TableLike) -> Matrix:
+    """Return a two-dimensional float array or CSR array with at least one row and column."""
+    if isinstance(X, pd.DataFrame):
+        single = set(X.dtypes) == {np.dtype(np.float32)}
+        X = X.to_numpy() if single else frame_numbers(X)
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float64, np.float32):
+        return X
+    try:
+        X = check_array(X, "csr", dtype=[np.float64, np.float32], ensure_all_finite=False)
+    except ValueError as error:
+        raise InputError(f"The features cannot be used. {error}") from error
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    return X
+
+
+def check_finite(X: Matrix, frame: Any = None, *, allow_nan: bool = False) -> None:
+    """Name the first cell that is infinite, or NaN where that is not allowed."""
+    values = X.data if sparse.issparse(X) else X
+    with np.errstate(all="ignore"):
+        flat = values.ravel(order="K") if values.flags.forc else values.sum(axis=-1)
+        if np.isfinite(flat @ flat):
+            return
+    bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
+    if not bad.any():
+        return
+    first = int(bad.argmax())
+    if sparse.issparse(X):
+        row, column = int(np.searchsorted(X.indptr, first, "right")) - 1, int(X.indices[first])
+    else:
+        row, column = divmod(first, X.shape[1])
+    index, name = (None, column) if frame is None else (frame.index, frame.columns[column])
+    fix = "Correct the value."
+    if np.isnan(X[row, column]):
+        fix = "Fill it in, or put labeldist.TableEncoder() before the model, which handles gaps."
+    raise InputError(
+        f"{cell_name(index, row, name)}: the feature is {str(X[row, column]).replace('nan', 'NaN')} "
+        f"(cells that are not finite: {bad.sum()}). {fix}"
+    )

@@ -1,0 +1,1 @@
+"""Losses, penalties and maps from features to scores, each with its gradient."""

@@ -1,0 +1,52 @@
+"""The linear map from features to scores."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from labeldist._base.types import Array, Matrix, Tensor
+from labeldist._math.arrays import namespace
+
+
+@dataclass(frozen=True)
+class Linear:
+    """scores = XW + b. The parameters are the rows of W, then b, in one flat vector."""
+
+    n_features: int
+    n_outputs: int
+
+    def initial(self, intercept: Array) -> Array:
+        """Return the parameters that give every row the scores ``intercept``."""
+        return np.concatenate([np.zeros(self.n_features * self.n_outputs), intercept])
+
+    def split(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
+        """Return views of W and b."""
+        stacked = parameters.reshape(self.n_features + 1, self.n_outputs)
+        return stacked[:-1], stacked[-1]
+
+    def weights(self, parameters: Tensor) -> list[Tensor]:
+        return [self.split(parameters)[0]]
+
+    def forward(self, parameters: Tensor, X: Matrix) -> tuple[Tensor, Any]:
+        return linear_scores(X, *self.split(parameters)), X
+
+    def backward(self, parameters: Tensor, X: Matrix, score_gradient: Tensor) -> Tensor:
+        xp = namespace(score_gradient)
+        if isinstance(X, np.ndarray):
+            in_weights = (score_gradient.T @ X).T
+        else:
+            in_weights = X.T @ score_gradient
+        return xp.concat([in_weights, xp.sum(score_gradient, axis=0, keepdims=True)]).reshape(-1)
+
+
+def linear_scores(X: Matrix, weights: Tensor, intercept: Tensor) -> Tensor:
+    """Return XW + b in column-major order, where sums over a row's few labels are fast."""
+    if sparse.issparse(X):
+        return np.add(X @ weights, intercept, order="F")
+    if getattr(X, "is_sparse", False):
+        return X @ weights + intercept
+    scores = (weights.T @ X.T).T
+    scores += intercept
+    return scores

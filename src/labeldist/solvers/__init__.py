@@ -1,0 +1,1 @@
+"""Optimisers. Each minimises a function that returns its value and its gradient."""
