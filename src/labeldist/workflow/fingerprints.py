@@ -1,0 +1,130 @@
+"""Hashes of the training rows, so that a bound is never claimed from rows that a model has seen."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+
+from labeldist._base.storable import storable
+from labeldist._base.types import Array, Matrix
+from labeldist._math.arrays import row_blocks
+from labeldist.features import cells
+
+_MAX_KEYS = 200_000
+_FALSE_ALARM = 1e-4
+
+
+@storable("key-sample")
+@dataclass(frozen=True, eq=False)
+class KeySample:
+    """The smallest keys of the training rows, sorted, with repeats. Hashes make that a fair draw."""
+
+    keys: Array
+
+    @classmethod
+    def of(cls, keys: Array) -> Self:
+        return cls(np.sort(keys)[:_MAX_KEYS].copy())
+
+    def __add__(self, other: Self) -> Self:
+        return self.of(np.concatenate([self.keys, other.keys]))
+
+    def share_seen(self, keys: Array, *, unnoticed_twins: int = 0) -> float:
+        """Return the share of ``keys`` that were seen, or 0 if chance explains it.
+
+        Where columns take few values, new rows equal old ones by chance, and do so about as often
+        as training rows equal each other.
+        """
+        if len(self.keys) == _MAX_KEYS:
+            keys = keys[keys <= self.keys[-1]]
+        seen = int(np.isin(keys, self.keys).sum())
+        if not seen:
+            return 0.0
+        counts = np.unique(self.keys, return_counts=True)[1]
+        chance = min((counts[counts > 1].sum() + unnoticed_twins) / len(self.keys), 1)
+        by_chance = special.bdtrc(seen - 1, len(keys), chance) > _FALSE_ALARM
+        return (
+            0.0 if by_chance and not np.array_equal(np.sort(keys), self.keys) else seen / len(keys)
+        )
+
+
+@storable("fingerprints")
+@dataclass(frozen=True, eq=False)
+class Fingerprints:
+    """Keys of the rows' features, of features and annotation together, and of the groups."""
+
+    features: KeySample
+    rows: KeySample
+    groups: Array | None
+
+    @classmethod
+    def of(cls, X: pd.DataFrame | Matrix, values: Array, groups: Array | None) -> Self:
+        features, rows = map(KeySample.of, _row_keys(X, values))
+        return cls(features, rows, None if groups is None else np.unique(_text_keys(groups)))
+
+    def __add__(self, other: Self) -> Self:
+        groups = None if self.groups is None else np.union1d(self.groups, other.groups)  # type: ignore[arg-type]
+        return type(self)(self.features + other.features, self.rows + other.rows, groups)
+
+    def overlap(self, X: pd.DataFrame | Matrix, values: Array, groups: Array | None) -> str | None:
+        """Say how these rows overlap with the training rows, or return None if they do not."""
+        features, rows = _row_keys(X, values)
+        # Features alone give away the same rows under another annotation, but coincide more often.
+        share = self.rows.share_seen(rows) or self.features.share_seen(features, unnoticed_twins=2)
+        if share:
+            return f"the model was trained on {_percent(share)} of these rows"
+        if groups is not None and self.groups is not None:
+            share = np.isin(_text_keys(groups), self.groups).mean()
+            if share:
+                return (
+                    f"{_percent(share)} of these rows are in groups that the model was trained on"
+                )
+        return None
+
+
+def _percent(share: float) -> str:
+    return "all" if share == 1 else f"{min(100 * share, 99):.2g}%"
+
+
+def _row_keys(X: pd.DataFrame | Matrix, values: Array) -> tuple[Array, Array]:
+    features = _frame_keys(X) if isinstance(X, pd.DataFrame) else _number_keys(X)
+    return features, _mix(features) + _number_keys(values)
+
+
+def _frame_keys(frame: pd.DataFrame) -> Array:
+    """``frame`` holds floats and text only."""
+    is_number = np.array([dtype.kind == "f" for dtype in frame.dtypes])
+    keys = _number_keys((frame if is_number.all() else frame.loc[:, is_number]).to_numpy(float))
+    for name in frame.columns[~is_number]:
+        keys = _mix(keys) + _text_keys(frame[name])
+    return keys
+
+
+def _number_keys(X: Matrix) -> Array:
+    """Single precision forgives the last digits that a file may lose. Zeros add nothing."""
+    factors = _mix(np.arange(1, X.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+    if sparse.issparse(X):
+        return sparse.csr_array((_bits(X.data), X.indices, X.indptr), shape=X.shape) @ factors
+    blocks = row_blocks(len(X), max(X.shape[1], 1), 1 << 16)
+    return np.concatenate([_bits(X[rows]) @ factors for rows in blocks])
+
+
+def _bits(values: Array) -> Array:
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32) + np.float32(0)  # turns -0 into 0
+    single[np.isnan(single)] = np.inf
+    return single.view(np.uint32).astype(np.uint64)
+
+
+def _text_keys(column: pd.Series | Array) -> Array:
+    codes, texts = cells.distinct_texts(pd.Series(column))
+    folded = np.array([cells.fold(text) for text in texts], dtype=object)
+    return pd.util.hash_array(folded, categorize=False)[codes]
+
+
+def _mix(keys: Array) -> Array:
+    """Scramble 64-bit keys with the finaliser of SplitMix64."""
+    keys = (keys ^ keys >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ keys >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return keys ^ keys >> np.uint64(31)
