@@ -1,0 +1,6 @@
+"""The field's standard data sets by name, and generated data with a known truth."""
+
+from labeldist.datasets.dataset import Dataset
+from labeldist.datasets.generators import GeneratedData, generate
+
+__all__ = ["Dataset", "GeneratedData", "generate"]
