@@ -120,17 +120,18 @@ class Measure:
         return defaults | dict(self.options)
 
     def range(self, n_labels: int) -> tuple[float, float]:
-        """Return the least and the greatest value under the default settings."""
-        low, high = (_ENDS[end](n_labels) if end in _ENDS else float(end) for end in self.span)
+        """Return the least and the greatest value that the measure can take."""
+        positions = self.options.get("positions")
+        m = n_labels if positions is None else np.ptp(positions) + 1
+        low, high = (_ENDS[end](m) if end in _ENDS else float(end) for end in self.span)
         return low, high
 
     def __repr__(self) -> str:
         return f"<measure {self.name}: {self.summary}>"
 
-    def __getattr__(self, attribute: str) -> str:
-        if attribute != "__name__":  # scikit-learn's make_scorer expects a function's name
-            raise AttributeError(f"A measure has no attribute {attribute!r}.")
-        return self.name
+    @property
+    def __name__(self) -> str:
+        return self.name  # scikit-learn's make_scorer expects a function
 
     def _view(self, truth: Annotations, predicted: Array) -> tuple[Array, Array, Array]:
         """Return the two matrices for the formula, and whether each row can be judged."""
@@ -155,7 +156,9 @@ class Measure:
 
     def _rows(self, true: Array, predicted: Array, judged: Array) -> Array:
         if self.pooled:
-            raise InputError(f"{self.name} judges all rows together, and has no value for one row.")
+            raise NothingToJudgeError(
+                f"{self.name} judges all rows together, and has no value for one row."
+            )
         formula = partial(self.formula, **self.options)
         if judged.all():
             return in_blocks(formula, true, predicted)

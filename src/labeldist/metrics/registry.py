@@ -67,7 +67,7 @@ auc = _add(orders.auc, "chance that a relevant label is put above an irrelevant 
 dpa = _add(orders.dpa, "degree percentile average, Σ d rank(p)/m", "high", span=("1/m", "1"),
     rule="ties take their average rank")
 sort_loss = _add(orders.sort_loss, "predicted gaps in the wrong order, discounted by place", "low",
-    span=("0", "∞"), rule=_FIRST_WINS, kinds=_WITH_RANKS)
+    rule=_FIRST_WINS, kinds=_WITH_RANKS)
 
 top_label_error = _add(shares.top_label_error,
     "chance that one vote differs from the predicted top label", "low",

@@ -101,6 +101,8 @@ def divisiveness_error(
     side = np.arange(m) - (m - 1) / 2
     positive = _per_label("positive", side > 0 if positive is None else positive, m)
     negative = _per_label("negative", side < 0 if negative is None else negative, m)
+    if np.ptp([0, 1, *positive, *negative]) > 1:
+        raise InputError("positive and negative must hold weights from 0 to 1.")
     divided = [np.minimum(shares @ positive, shares @ negative) for shares in (true, predicted)]
     return np.abs(divided[0] - divided[1])
 

@@ -1,0 +1,97 @@
+"""The noise floor: what the true shares themselves would score against a few votes."""
+
+import math
+from collections.abc import Iterable
+from itertools import combinations
+
+import numpy as np
+from scipy import stats
+from scipy.special import rel_entr
+
+from labeldist._base.errors import check_number
+from labeldist._base.types import Array, TableLike
+from labeldist._math.simplex import normalize
+from labeldist.metrics import Measure, evaluate, get, names
+from labeldist.metrics.inputs import read_truth
+from labeldist.targets.annotations import Annotations
+from labeldist.targets.votes import dispersion
+
+_EXACT_CELLS = 2_000_000
+_DRAWN_CELLS = 400_000
+_RULED_BY_ZEROS = {"clark", "canberra", "wave_hedges"}
+_SUMS_OVER_LABELS = {
+    *("kl", "canberra", "intersection", "l1", "sorensen", "squared_error", "squared_chi2"),
+    *("wave_hedges", "fidelity"),
+}
+
+
+def noise_floor(
+    shares: TableLike, votes: int, measure: str | Measure = "kl", *, random_state: int = 0
+) -> float:
+    """Return the mean score of a perfect prediction against the frequencies of ``votes`` votes.
+
+    ``shares`` is one true distribution or a table of them. The value is exact unless there are
+    too many outcomes to list; then it is simulated. No model can beat it under KL or squared
+    error. Under other measures, a prediction that is not the truth can.
+    """
+    check_number("votes", votes, 1, whole=True)
+    measure = get(measure)
+    true = read_truth(shares, "distribution").stated_shares
+    n, m = true.shape
+    if measure.name in _SUMS_OVER_LABELS and true.size * votes <= _EXACT_CELLS:
+        return _sum_of_binomial_means(true, votes, measure)
+    if true.size * math.comb(votes + m - 1, m - 1) <= _EXACT_CELLS:
+        outcomes = _tallies(votes, m)
+        counts, true = np.tile(outcomes, (n, 1)), np.repeat(true, len(outcomes), axis=0)
+        log_chance = stats.poisson.logpmf(counts, true * votes).sum(axis=1)  # given their total
+        chance = np.exp(log_chance - stats.poisson.logpmf(votes, votes))
+        return measure.of(Annotations.exact(counts / votes), true, chance)
+    true = np.repeat(true, -(-_EXACT_CELLS // true.size), axis=0)
+    counts = np.random.default_rng(random_state).multinomial(votes, normalize(true))
+    return measure.of(Annotations.exact(counts / votes), true)
+
+
+def estimate_noise_floor(
+    counts: TableLike,
+    measures: Iterable[str] | None = None,
+    *,
+    sample_weight: Array | None = None,
+    random_state: int = 0,
+) -> dict[str, float]:
+    """Estimate each measure's noise floor from vote counts alone; by default, the main measures.
+
+    The true shares are unknown, and a few votes look more one-sided than they are. So truths are
+    drawn from each row's posterior, under a Dirichlet prior that matches how often two votes on
+    one row disagree, and are voted on again. The result is empty if no row has two votes, or if
+    some rows are not counts. Clark, Canberra and Wave Hedges are left out: they turn on whether
+    a share is tiny or exactly 0, which votes cannot tell.
+    """
+    truth = read_truth(counts, "counts")
+    weight = (truth.votes > 0) * (1.0 if sample_weight is None else np.asarray(sample_weight))
+    if truth.kinds != ("counts",) or not weight[truth.votes > 1].any():
+        return {}
+    mean = truth.mean(weight)
+    prior = mean * (1 / dispersion(truth.values, weight) - 1)
+    rng = np.random.default_rng(random_state)
+    draws = max(2000, _DRAWN_CELLS // truth.n_labels)
+    places = (np.arange(draws) + rng.random()) / draws  # evenly spaced, so that no row is missed
+    rows = np.searchsorted(np.cumsum(weight), places * weight.sum() * (1 - 1e-12), "right")
+    true = normalize(rng.gamma(truth.values[rows] + prior))
+    again = rng.multinomial(truth.votes[rows].astype(np.int64), true)
+    wanted = map(get, names("counts", main=True) if measures is None else measures)
+    chosen = [measure for measure in wanted if measure.name not in _RULED_BY_ZEROS]
+    return evaluate(normalize(again.astype(float)), true, measures=chosen)
+
+
+def _sum_of_binomial_means(true: Array, votes: int, measure: Measure) -> float:
+    counts, shares = (each.ravel() for each in np.meshgrid(np.arange(votes + 1), true))
+    chance = stats.binom.pmf(counts, votes, np.minimum(shares, 1))
+    seen, shares = counts[chance > 0, None] / votes, shares[chance > 0, None]
+    terms = rel_entr(seen, shares)[:, 0] if measure.name == "kl" else measure.formula(seen, shares)
+    return float(chance[chance > 0] @ terms) / len(true)
+
+
+def _tallies(votes: int, m: int) -> Array:
+    """List every way to deal the votes to m labels, as the gaps between m − 1 bars."""
+    bars = np.array(list(combinations(range(votes + m - 1), m - 1)))
+    return np.diff(bars, axis=1, prepend=-1, append=votes + m - 1) - 1

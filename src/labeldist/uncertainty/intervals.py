@@ -1,0 +1,55 @@
+"""The shape of a region, and the scores that calibrate its radius."""
+
+import numpy as np
+
+from labeldist._base.types import Array
+from labeldist._math.arrays import row_blocks
+from labeldist.metrics.blocks import CELLS, row_max
+from labeldist.targets.annotations import Annotations
+from labeldist.uncertainty.worst_case import share_limits
+
+SHAPES = ("adaptive", "binomial", "constant")
+
+ROUNDING = 1e-12
+"""Added to each half-width, so that a share exactly on the edge stays inside."""
+
+
+def half_widths(predicted: Array, shape: str) -> Array:
+    """Return each interval's half-width at radius 1.
+
+    "binomial" follows √(p(1 − p)). "adaptive" does so only within 0.04 of 0 or 1, and is constant
+    between: for middling shares, errors seldom follow the binomial law.
+    """
+    if shape == "constant":
+        return np.ones_like(predicted)
+    widths = np.sqrt(np.abs(predicted * (1 - predicted)))
+    widths *= 5
+    widths += 0.025  # a prediction of exactly 0 or 1 can be wrong too
+    return np.minimum(widths, 1, out=widths) if shape == "adaptive" else widths
+
+
+def radii_needed(
+    truth: Annotations,
+    predicted: Array,
+    shape: str,
+    *,
+    joint: bool = True,
+    vote_risk: float | None = None,
+) -> Array:
+    """Return the least radius that holds each row, or each cell, whatever it leaves open.
+
+    With ``vote_risk``, a row of votes leaves open Hoeffding's box around its frequencies, which
+    misses the true shares with at most that probability.
+    """
+    low, high = share_limits(truth)
+    n, m = predicted.shape
+    if vote_risk is not None and truth.votes.any():
+        votes = np.where(truth.votes > 0, truth.votes, np.inf)[:, None]
+        noise = np.sqrt(np.log(2 * (m if joint else 1) / vote_risk) / (2 * votes))
+        low, high = np.maximum(low - noise, 0), np.minimum(high + noise, 1)
+    radii = np.empty(n if joint else (n, m))
+    for rows in row_blocks(n, m, CELLS):
+        gaps = np.maximum(high[rows] - predicted[rows], predicted[rows] - low[rows])
+        gaps /= half_widths(predicted[rows], shape)
+        radii[rows] = row_max(gaps) if joint else gaps
+    return radii

@@ -1,0 +1,77 @@
+"""Confidence and coverage levels, and the conformal quantile that they ask for."""
+
+import math
+import warnings
+from fractions import Fraction
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.stats import binom
+
+from labeldist._base.errors import InputError
+from labeldist._base.types import Array
+
+SLACK = 1e-9
+"""Allowed when a sum of floats is compared with a level."""
+
+
+def check_level(setting: str, level: Any) -> None:
+    """Refuse a probability that is not strictly between 0 and 1."""
+    if isinstance(level, Real) and 0 < float(level) < 1:
+        return
+    is_percent = isinstance(level, Real) and 1 < float(level) < 100
+    example = f"{float(level) / 100:g} for {level}%" if is_percent else "0.9"
+    raise InputError(f"{setting}={level!r} must lie strictly between 0 and 1, such as {example}.")
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:.10g}%"
+
+
+def weight_needed(n_units: int, coverage: float, confidence: float | None = None) -> Fraction:
+    """Return how many of the calibration units a region must hold: (n + 1)·coverage.
+
+    With ``confidence``, enough for the coverage to hold given this very calibration set.
+    """
+    if confidence is None:
+        return (n_units + 1) * _exact(coverage)
+    return Fraction(int(binom.ppf(confidence, n_units, coverage)) + 1)
+
+
+def units_needed(coverage: float, confidence: float | None = None) -> int:
+    """Return the fewest calibration units that give a region smaller than everything."""
+    if confidence is None:
+        return math.ceil(1 / (1 - _exact(coverage))) - 1
+    return math.ceil(math.log1p(-confidence) / math.log(coverage) - SLACK)
+
+
+def warn_if_too_few(
+    n_units: int, grouped: bool, coverage: float, confidence: float | None = None
+) -> None:
+    needed = units_needed(coverage, confidence)
+    if n_units < needed:
+        unit = "groups" if grouped else "rows"
+        sure = "" if confidence is None else f" at {percent(confidence)} confidence"
+        warnings.warn(
+            f"{percent(coverage)} coverage{sure} needs at least {needed} calibration {unit}, and "
+            f"there are {n_units}, so every interval is 0 to 1. Give more {unit}, or ask for less "
+            "coverage.",
+            stacklevel=3,
+        )
+
+
+def least_reaching(scores: Array, weights: Array | None, needed: Fraction) -> float:
+    """Return the least score at which the cumulative weight reaches ``needed``, or infinity."""
+    if weights is None:
+        rank = math.ceil(needed)
+        return float(np.partition(scores, rank - 1)[rank - 1]) if rank <= len(scores) else math.inf
+    order = np.argsort(scores)
+    at = np.searchsorted(np.cumsum(weights[order]), float(needed) - SLACK)
+    return float(scores[order[at]]) if at < len(scores) else math.inf
+
+
+def _exact(level: float) -> Fraction:
+    """Undo rounding: in floats, 10·(1 − 0.7) is above 3."""
+    nearest = Fraction(float(level)).limit_denominator(10**9)
+    return nearest if 0 < nearest < 1 else Fraction(float(level))
