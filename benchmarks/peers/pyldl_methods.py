@@ -26,7 +26,7 @@ def capped(seconds):
         raise OutOfTime
 
     signal.signal(signal.SIGPROF, stop)
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_PROF, seconds, 0.5)  # again, if compiled code drops it
     try:
         yield
     finally:

@@ -1,0 +1,69 @@
+"""The maximum-entropy and back-propagation learners of Geng's "Label Distribution Learning"."""
+
+from typing import ClassVar
+
+from labeldist.models.inputs import TrainingSet
+from labeldist.models.recipe import NetworkRecipe, OnStep, Recipe
+from labeldist.models.recipe_problem import Parts, Problem
+from labeldist.objectives.terms import SoftmaxLoss, Squared
+from labeldist.published.registry import publish
+from labeldist.solvers.iterative_scaling import IterativeScaling
+from labeldist.solvers.lbfgs import Solution
+
+_GENG = "Geng, Label Distribution Learning, TKDE 2016"
+
+
+@publish(
+    "SA-BFGS",
+    aliases=("SA", "SA-ME"),
+    family="maximum entropy",
+    citation=_GENG,
+    summary="Softmax regression on KL, by L-BFGS.",
+    departures="It has an intercept and ridge=1 on min-max features; the paper has ridge=0, "
+    "standardize=False.",
+)
+class SABFGS(Recipe, stored_as="sa-bfgs"):
+    """Σ KL + ridge·½‖W‖²."""
+
+    def parts(self, data: TrainingSet) -> Parts:
+        return Parts(SoftmaxLoss())
+
+
+@publish(
+    "SA-IIS",
+    aliases=("IIS-LLD",),
+    family="maximum entropy",
+    citation=_GENG,
+    summary="Softmax regression on KL, by improved iterative scaling.",
+    departures="It has an intercept and centred min-max features, and takes one safeguarded "
+    "Newton step on each scaling equation. Stopping at max_iter is its only regulariser.",
+)
+class SAIIS(SABFGS, stored_as="sa-iis"):
+    """The objective of SA-BFGS under a slower solver, whose loss never rises."""
+
+    ridge: float | str = 0.0
+
+    _stops_early: ClassVar[bool] = True
+
+    def _solve(self, problem: Problem, on_step: OnStep) -> Solution:
+        data = problem.data
+        solver = IterativeScaling(
+            data.X, data.weight, problem.ridge, max_iter=self.max_iter, tol=self.tol
+        )
+        return solver.minimize(problem.function(self.parts(data)), self._start(problem), on_step)
+
+
+@publish(
+    "AA-BP",
+    family="network",
+    citation=_GENG,
+    summary="One hidden layer of sigmoid units under a softmax, on squared error.",
+    departures="Adam and a ridge replace plain gradient descent, which stalls near the mean.",
+)
+class AABP(NetworkRecipe, stored_as="aa-bp"):
+    """Σ ‖p − d‖² + ridge·½‖W‖²."""
+
+    ridge: float | str = 0.05
+
+    def parts(self, data: TrainingSet) -> Parts:
+        return Parts(SoftmaxLoss(Squared(1.0), kl=False))
