@@ -1,0 +1,132 @@
+"""The flags that say how to read a table, shared by every command that reads one."""
+
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter
+
+from labeldist.io.spec import ReadOptions, TableSpec
+
+DataPath = Annotated[str, Parameter(allow_leading_hyphen=True)]
+
+_ROLES = Group("Columns (a name or a glob such as 'votes_*'; lists may repeat)", sort_key=1)
+_LAYOUT = Group("Layout of the annotation", sort_key=2)
+_FILE = Group("Reading the file (seldom needed)", sort_key=3)
+_Column = Annotated[str | None, Parameter(group=_ROLES)]
+_Columns = Annotated[tuple[str, ...], Parameter(group=_ROLES, negative=(), show_default=False)]
+_Layout = Annotated[str | None, Parameter(group=_LAYOUT)]
+_Layouts = Annotated[tuple[str, ...], Parameter(group=_LAYOUT, negative=(), show_default=False)]
+_File = Annotated[str | None, Parameter(group=_FILE)]
+_FileRow = Annotated[int | None, Parameter(group=_FILE)]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ReadFlags:
+    """How one file is read."""
+
+    join: _File = None
+    """A second file, of features, matched by the --item column or else row by row."""
+    join_on: _File = None
+    """The id column of the second file, if it has another name there."""
+    format: _File = None
+    """csv, xlsx, parquet, json, arff, mat, npy, npz or preflib. By default, the suffix says."""
+    sheet: _File = None
+    """The worksheet to read, by name or number."""
+    separator: _File = None
+    """The character between cells, or 'tab'."""
+    decimal: _File = None
+    """The decimal mark: '.' or ','."""
+    dates: _File = None
+    """How to read 01/02/2024: day-first or month-first."""
+    encoding: _File = None
+    """The text encoding, if it is not UTF-8, UTF-16 or Windows-1252."""
+    na: Annotated[
+        tuple[str, ...],
+        Parameter(group=_FILE, negative=(), show_default=False, allow_leading_hyphen=True),
+    ] = ()
+    """A cell that means "missing", such as -999."""
+    header_row: _FileRow = None
+    """The row that holds the column names, counted from 1."""
+    header_rows: _FileRow = None
+    """How many rows the header has. With 0, the columns are column_1, column_2 and so on."""
+    label_file: _File = None
+    """The Mulan XML that names the labels of an ARFF file."""
+
+    def options(self) -> ReadOptions:
+        return ReadOptions(**self._given(ReadOptions))
+
+    def _given(self, cls: type) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name, None) for field in fields(cls)}
+        return {name: value for name, value in values.items() if value not in (None, ())}
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class DataFlags(ReadFlags):
+    """How one file is read, and which of its columns play which role."""
+
+    labels: _Columns = ()
+    """The columns that hold the annotation."""
+    target: _Column = None
+    """What the annotation is: distribution (the default), counts, scores, ranks or binary."""
+    features: _Columns = ()
+    """The feature columns. By default, all that have no other role."""
+    ignore: _Columns = ()
+    """Columns to leave out."""
+    categorical: _Columns = ()
+    """Columns whose numbers are codes, not amounts."""
+    group: _Column = None
+    """Rows with the same value here, such as a speaker, stay on one side of every split."""
+    weight: _Column = None
+    """A weight for each row."""
+    row_target: _Column = None
+    """The kind of target of each row, in a table that mixes kinds."""
+    layout: _Layout = None
+    """columns, votes, annotators, list, tags, ranking, choices, best-worst, share, percent or
+    label. By default, one column per label, or what --target and the cells leave no doubt of."""
+    unranked: _Layout = None
+    """What a label without a rank means: irrelevant, below or unknown."""
+    ties: _Layout = None
+    """What equal ranks mean: equal (the default) or unordered."""
+    missing: _Layout = None
+    """'rest' lets the empty cells of a distribution share what is left."""
+    label_names: Annotated[_Layouts, Parameter(allow_leading_hyphen=True)] = ()
+    """The labels in order, such as low,medium,high."""
+    item: _Layout = None
+    """The id column, where an item has several rows or its features are in --join."""
+    annotator: _Layout = None
+    """The column that says who answered. It is never a feature."""
+    value: _Layout = None
+    """With one row per item and label: the column that holds the count, rank or score."""
+    offered: _Layouts = ()
+    """For best-worst: the columns that name the labels on offer."""
+    spread: Annotated[float | None, Parameter(group=_LAYOUT)] = None
+    """For a plain label or number: the standard deviation of the curve over ordered labels."""
+    list_separator: _Layout = None
+    """The mark between the names in one cell, if it is not ; | or a comma."""
+
+    def spec(self, stored: TableSpec | None = None) -> TableSpec:
+        """Return the roles that these flags give, on top of those that a model has stored."""
+        given = self._given(TableSpec)
+        if len(self.label_names) == 1:
+            given["label_names"] = [name.strip() for name in self.label_names[0].split(",")]
+        if stored is None:
+            return TableSpec(**given)
+        if self.labels:  # other label columns may be laid out in another way
+            given = {"layout": "auto", "label_columns": (), "value": None} | given
+        return replace(stored, **given)
+
+
+def printable(text: str) -> str:
+    """Spell out the control characters in text from a file, which a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+def tell(lines: Iterable[str]) -> None:
+    """Print notes to standard error."""
+    for line in lines:
+        print(printable(line), file=sys.stderr)

@@ -1,0 +1,200 @@
+"""Giving each column a type: numbers, dates or text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labeldist._base.errors import InputError
+from labeldist._base.types import Array
+from labeldist.io.dates import Dates, date_parts, read_dates
+from labeldist.io.numbers import SHEET_ERRORS, Numbers, is_missing, read_number, read_numbers
+from labeldist.io.sheet import Sheet
+from labeldist.io.spec import ReadOptions
+from labeldist.targets.convert_cells import LISTS, cell_text, distinct
+
+CODE = re.compile(r"0\d{2,}|\d{17,}")
+"""Digits that are not an amount: a postcode with a leading zero, or a very long id."""
+_WHOLE = re.compile(r"^0*(\d+?)(?:\.0+)?$")
+_FORMULA_GUARD = re.compile(r"^'(?=[-+=@])")
+ANSWERS = {"yes": 1, "y": 1, "x": 1, "✓": 1, "no": 0, "n": 0}
+_FEW_CATEGORIES = 20
+_GLANCE = 200
+
+
+@dataclass
+class Column:
+    """One column of a sheet, as its distinct cells."""
+
+    sheet: Sheet
+    name: str
+
+    def __post_init__(self) -> None:
+        self.codes, self.cells = distinct(self.sheet.frame[self.name])
+
+    def spread(self, values: Array, missing: Any) -> Array:
+        """Give each row the value of its distinct cell."""
+        return np.append(values, np.array([missing], dtype=values.dtype))[self.codes]
+
+    def refuse(self, cells: Array, cause: str) -> None:
+        """Raise for the first row that holds one of the marked cells, if there is any."""
+        if cells.any():
+            rows = self.spread(cells, False)
+            at, count = int(rows.argmax()), int(rows.sum())
+            shown = cell_text(self.cells[self.codes[at]])[:60]
+            more = f" ({count:,} such cells)" if count > 1 else ""
+            raise InputError(f"{self.sheet.place(self.name, at)}: {shown!r}{more} {cause}")
+
+
+@dataclass
+class CellReader:
+    """Reads columns, and remembers across a file's chunks what each column has settled."""
+
+    options: ReadOptions
+    notes: list[str] = field(default_factory=list)
+    _marks: dict[str, str] = field(default_factory=dict)
+    _orders: dict[str, str] = field(default_factory=dict)
+
+    def infer(self, sheet: Sheet, name: str) -> tuple[Any, str, str]:
+        """Return a column's values, its kind and its unit. The kind "list" has no values."""
+        column = Column(sheet, name)
+        if any(isinstance(cell, (*LISTS, dict)) for cell in column.cells):
+            return None, "list", ""
+        texts = [text for text in map(cell_text, column.cells[:_GLANCE]) if not is_missing(text)]
+        if any(map(CODE.fullmatch, texts)) and all(text.isdigit() for text in texts):
+            return self.text(sheet, name, code=True), "code", ""
+        if 2 * sum(read_number(text) is not None for text in texts) >= len(texts):
+            numbers = self._read_numbers(column)
+            if self._is_typed(column, numbers.values, numbers.odd, "number"):
+                values = self._finish_numbers(column, numbers)
+                return values / 100 if numbers.unit == "%" else values, "number", numbers.unit
+        elif 2 * sum(date_parts(text) is not None for text in texts) >= len(texts):
+            dates = self._read_dates(column, serials=False)
+            if self._is_typed(column, dates.values, dates.odd, "date"):
+                return self._finish_dates(column, dates), "date", ""
+        return _as_text(column, code=False), "text", ""
+
+    def _is_typed(self, column: Column, values: Array, odd: Array, kind: str) -> bool:
+        """Tell a column of numbers or dates with a few slips, which is refused, from text."""
+        if not odd.any():
+            return True
+        uses = np.bincount(column.codes[column.codes >= 0], minlength=len(odd))
+        good = ~pd.isna(values)
+        n_odd, n_good = uses[odd].sum(), uses[good].sum()
+        is_scale = (
+            good.sum() <= _FEW_CATEGORIES and n_good >= 2 * good.sum() and uses[odd].min() > 1
+        )
+        if not is_scale and n_good > n_odd and (odd.sum() <= 2 or n_odd <= n_good / 20):
+            column.refuse(
+                odd,
+                f"is not a {kind}, unlike the rest of the column. Correct it, or give it to --na "
+                "if it means 'missing', or read the column with --categorical.",
+            )
+        if n_good > n_odd:
+            example = cell_text(column.cells[int(odd.argmax())])[:60]
+            self.notes.append(f"{column.name!r} is read as text: {example!r} is not a {kind}.")
+        return False
+
+    def numbers(
+        self, sheet: Sheet, name: str, *, strict: bool = False, answers: bool = False
+    ) -> tuple[Array, str]:
+        """Return a column that must hold numbers, as written, and its unit.
+
+        With ``strict``, a spreadsheet error does not pass as an empty cell. With ``answers``,
+        yes and no count as 1 and 0.
+        """
+        if is_numeric(sheet.frame[name].dtype):
+            return number_block(sheet, [name])[:, 0], ""
+        column = Column(sheet, name)
+        if strict:
+            errors = np.array([cell_text(cell) in SHEET_ERRORS for cell in column.cells])
+            column.refuse(errors, "is a spreadsheet error. Mend its formula.")
+        if answers:
+            column.cells = [ANSWERS.get(cell_text(cell).casefold(), cell) for cell in column.cells]
+        numbers = self._read_numbers(column)
+        column.refuse(
+            numbers.odd,
+            "is not a number like the others in this column. Correct it, or give it to --na if "
+            "it means 'missing'.",
+        )
+        return self._finish_numbers(column, numbers), numbers.unit
+
+    def _read_numbers(self, column: Column) -> Numbers:
+        assumed = self._marks.get(column.name) or column.sheet.home(column.name).decimal
+        return read_numbers(column.cells, self.options.decimal, assumed)
+
+    def _finish_numbers(self, column: Column, numbers: Numbers) -> Array:
+        column.refuse(
+            numbers.ambiguous,
+            "could have a decimal mark or a thousands mark. Say which sign marks decimals, with "
+            "--decimal ',' or --decimal '.'.",
+        )
+        column.refuse(np.isinf(numbers.values), "is infinite. Give a number, or leave it empty.")
+        if numbers.mark:
+            self._marks[column.name] = numbers.mark
+        if errors := [c for c in column.cells if isinstance(c, str) and c in SHEET_ERRORS]:
+            self.notes.append(f"{column.name!r} holds {errors[0]}, which is read as missing.")
+        return column.spread(numbers.values, np.nan)
+
+    def dates(self, sheet: Sheet, name: str) -> Array:
+        """Return a column that must hold dates."""
+        series = sheet.frame[name]
+        if series.dtype.kind == "M":
+            return pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
+        column = Column(sheet, name)
+        dates = self._read_dates(column, serials=True)
+        column.refuse(dates.odd, "is not a date, as in training. Write it like 2024-01-31.")
+        return self._finish_dates(column, dates)
+
+    def _read_dates(self, column: Column, *, serials: bool) -> Dates:
+        order = self.options.dates or self._orders.get(column.name)
+        return read_dates(column.cells, order, serials=serials)
+
+    def _finish_dates(self, column: Column, dates: Dates) -> Array:
+        column.refuse(
+            dates.ambiguous,
+            "could have the day or the month first. Give --dates day-first or --dates month-first.",
+        )
+        if dates.order:
+            self._orders[column.name] = dates.order
+        return column.spread(dates.values, "NaT")
+
+    def text(self, sheet: Sheet, name: str, *, code: bool = False) -> Any:
+        """Return a column as text. As a ``code``, 007 equals 7, which a spreadsheet makes of it."""
+        return _as_text(Column(sheet, name), code=code)
+
+
+def _as_text(column: Column, *, code: bool) -> Any:
+    texts = [_FORMULA_GUARD.sub("", _words(cell)) for cell in column.cells]
+    if code:
+        texts = ["" if is_missing(text) else _WHOLE.sub(r"\1", text) for text in texts]
+    return pd.array([text or None for text in texts], dtype="str").take(
+        column.codes, allow_fill=True
+    )
+
+
+def _words(cell: Any) -> str:
+    """Return the text in a cell, which may be a list such as the turns of a chat."""
+    if isinstance(cell, (*LISTS, dict)):
+        return "\n".join(map(_words, cell.values() if isinstance(cell, dict) else cell))
+    return cell.isoformat() if type(cell) is date else cell_text(cell).rstrip("\0")
+
+
+def is_numeric(dtype: Any) -> bool:
+    return dtype.kind in "biuf"
+
+
+def number_block(sheet: Sheet, names: Sequence[str]) -> Array:
+    """Return columns that the reader already made numbers as one array, and refuse infinity."""
+    block = sheet.frame[list(names)].to_numpy(dtype=float, na_value=np.nan)
+    if np.isinf(block).any():
+        row, column = np.argwhere(np.isinf(block))[0]
+        raise InputError(
+            f"{sheet.place(names[column], row)}: the value is infinite. Give a number, or leave "
+            "it empty."
+        )
+    return block

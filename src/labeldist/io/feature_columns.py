@@ -1,0 +1,168 @@
+"""The feature columns of a sheet: typed for the first time, or as they were in training."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labeldist._base.errors import InputError, listing, nearest
+from labeldist._base.types import Array
+from labeldist.io.cells import CellReader, is_numeric, number_block
+from labeldist.io.sheet import Sheet
+from labeldist.io.spec import TableSpec
+from labeldist.targets.convert_cells import fold
+
+_NUMBERS = ("number", "fraction")
+
+
+@dataclass
+class Features:
+    frame: pd.DataFrame
+    kinds: dict[str, str]
+    units: dict[str, str]
+    left_out: dict[str, str]
+
+
+def choose_features(
+    sheet: Sheet, spec: TableSpec, annotation: Collection[str], roles: Collection[str]
+) -> tuple[list[str], set[str]]:
+    """Return the candidate features in file order, and those asked for by their full name."""
+    if spec.features:
+        chosen = set(sheet.select(spec.features, "--features"))
+    else:
+        chosen = set()
+        for part in filter(None, (sheet, sheet.joined)):
+            own = [name for name in part.frame if sheet.home(name) is part]
+            chosen.update(part.names.match_all(part.defaults.features) or own)
+    named = {name for pattern in spec.features for name in sheet.names.called(pattern)}
+    if both := named.intersection(annotation):
+        raise InputError(f"{listing(sorted(both))} is part of the annotation, so not a feature.")
+    chosen -= {*annotation, *(set(roles) - named), *sheet.names.match_all(spec.ignore)}
+    sheet.check_unique(chosen)
+    return [name for name in sheet.frame if name in chosen], named
+
+
+def infer_features(
+    sheet: Sheet, names: Sequence[str], named: Collection[str], spec: TableSpec, reader: CellReader
+) -> Features:
+    """Give each column the type that its cells show."""
+    codes = set(sheet.select(spec.categorical, "--categorical"))
+    dtypes = dict(zip(sheet.frame.columns, sheet.frame.dtypes, strict=True))
+    kinds, units, left_out = {}, {}, {}
+    typed: dict[str, Any] = {}
+    for name in names:
+        if name in sheet.unnamed and name not in named:
+            if sheet.frame[name].notna().any():
+                left_out[name] = "has no name of its own"
+        elif name in codes:
+            typed[name], kinds[name] = reader.text(sheet, name, code=True), "code"
+        elif is_numeric(dtypes[name]):
+            kinds[name] = "number"
+        elif dtypes[name].kind == "M":
+            typed[name], kinds[name] = reader.dates(sheet, name), "date"
+        else:
+            values, kind, unit = reader.infer(sheet, name)
+            if kind != "list":
+                typed[name], kinds[name] = values, kind
+            elif name in named:
+                typed[name], kinds[name] = reader.text(sheet, name), "text"
+            else:
+                left_out[name] = "holds lists"
+            if unit:
+                units[name] = unit
+    frame = _assemble(sheet, {name: name for name in kinds}, typed)
+    numbers = [name for name, kind in kinds.items() if kind == "number"]
+    if not sheet.matrices and len(numbers) * min(len(frame), 1000) < 10**7:
+        sizes = _typical_size(frame.iloc[:1000][numbers].to_numpy(dtype=float))
+        kinds |= {name: "fraction" for name, size in zip(numbers, sizes, strict=True) if size <= 1}
+    return Features(frame, kinds, units, left_out)
+
+
+def known_features(
+    sheet: Sheet, names: Sequence[str], spec: TableSpec, reader: CellReader
+) -> pd.DataFrame:
+    """Read the features that a model knows, under their training names and types."""
+    kinds = spec.kinds or {}
+    sources = _find_columns(sheet, names, spec)
+    dtypes = dict(zip(sheet.frame.columns, sheet.frame.dtypes, strict=True))
+    typed: dict[str, Any] = {}
+    for name, source in sources.items():
+        if kinds[name] == "date":
+            typed[name] = reader.dates(sheet, source)
+        elif kinds[name] not in _NUMBERS:
+            typed[name] = reader.text(sheet, source, code=kinds[name] == "code")
+        elif name in spec.units or not is_numeric(dtypes[source]):
+            values, unit = reader.numbers(sheet, source, answers=kinds[name] == "fraction")
+            trained = spec.units.get(name, "")
+            typed[name] = _in_training_units(values, unit, trained, kinds[name], sheet, source)
+    return _assemble(sheet, sources, typed)
+
+
+def _find_columns(sheet: Sheet, names: Sequence[str], spec: TableSpec) -> dict[str, str]:
+    kinds, sources, missing = spec.kinds or {}, {}, []
+    for name in names:
+        found = sheet.names.called(name)
+        if not found and (own := name.rpartition(".")[2]) not in kinds:
+            found = sheet.names.called(own)  # a model of data.text may be given a column "text"
+        if len(found) > 1:
+            raise InputError(f"In {sheet.source}, {name!r} could be {listing(found)}. Rename one.")
+        if found:
+            sources[name] = found[0]
+        else:
+            missing.append(name)
+    if missing:
+        spare = sheet.frame.columns.difference(list(sources.values()))
+        hint = nearest(missing[0], spare) if 0 < len(spare) < 1000 else ""
+        raise InputError(
+            f"{sheet.source} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}, which "
+            f"the model needs. {hint if hint.startswith('Did') else 'Add it, or give --join.'}"
+        )
+    for key, columns in sheet.matrices.items():
+        in_part = spec.ignore or set(spec.features) - {key} or columns[-1] in spec.label_columns
+        if not in_part and columns[0] in kinds and columns[-1] not in kinds:
+            raise InputError(
+                f"The matrix {key!r} of {sheet.source} has {len(columns):,} columns, but the model "
+                f"was trained on {sum(name in kinds for name in columns):,}."
+            )
+    sheet.check_unique(sources.values())
+    return sources
+
+
+def _in_training_units(
+    values: Array, unit: str, trained: str, kind: str, sheet: Sheet, name: str
+) -> Array:
+    """Scale percentages as in training, and refuse another unit."""
+    if unit and trained and fold(unit) != fold(trained):
+        raise InputError(
+            f"{name!r} of {sheet.source} is in {unit}, but the model was trained on {trained}. "
+            "Convert the column."
+        )
+    if trained == "%" and not unit and kind == "fraction" and _typical_size(values) > 2:
+        raise InputError(
+            f"{name!r} had per cent signs in training, but in {sheet.source} it has plain numbers "
+            "above 1. Write them as 12% or as 0.12."
+        )
+    return values / 100 if unit == "%" and (trained or kind == "fraction") else values
+
+
+def _typical_size(values: Array) -> Array:
+    filled = np.maximum((~np.isnan(values)).sum(axis=0), 1)
+    return np.nansum(np.abs(values) / filled, axis=0)
+
+
+def _assemble(sheet: Sheet, sources: Mapping[str, str], typed: Mapping[str, Any]) -> pd.DataFrame:
+    """Put the columns that were numbers already, as one block, beside those typed one by one."""
+    index = pd.RangeIndex(len(sheet.frame))
+    ready = {name: source for name, source in sources.items() if name not in typed}
+    kept = sheet.frame[list(ready.values())]
+    if any(isinstance(dtype, pd.SparseDtype) for dtype in kept.dtypes):
+        frame = kept.set_axis(list(ready), axis=1).set_axis(index)
+    else:
+        frame = pd.DataFrame(
+            number_block(sheet, list(ready.values())), index, list(ready), copy=False
+        )
+    if typed:
+        frame = pd.concat([frame, pd.DataFrame(typed, index)], axis=1)[list(sources)]
+    return frame.set_axis(sheet.frame.index)

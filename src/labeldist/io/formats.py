@@ -1,0 +1,59 @@
+"""Choosing the reader for a file."""
+
+from collections.abc import Iterator
+from importlib import import_module
+from os import PathLike
+from typing import Any
+
+from labeldist._base.errors import check_choice
+from labeldist.io.readers.frames import frame_sheet
+from labeldist.io.sheet import Request, Sheet
+from labeldist.io.source import Source, opened
+from labeldist.targets.convert_cells import as_frame
+
+# Readers load on first use: most runs need one of them, and each brings its own library.
+_READERS = {
+    ("csv", "tsv"): "delimited.read_delimited",
+    ("xlsx", "xlsm"): "spreadsheet.read_workbook",
+    ("parquet", "pq"): "frames.read_parquet",
+    ("json", "jsonl", "ndjson"): "records.read_json",
+    ("arff",): "arff.read_arff",
+    ("mat",): "arrays.read_mat",
+    ("npy", "npz"): "arrays.read_numpy",
+    ("preflib", "soc", "soi", "toc", "toi"): "preflib.read_preflib",
+    ("xls", "xlsb", "ods"): "spreadsheet.refuse_workbook",
+}
+_BY_FORMAT = {name: reader for names, reader in _READERS.items() for name in names}
+_SIGNATURES = {
+    b"PAR1": "parquet",
+    b"PK\x03\x04": "xlsx",
+    b"\xd0\xcf\x11\xe0": "xls",
+    b"\x93NUMPY": "npy",
+    b"MATLAB 5.0": "mat",
+    b"# FILE NAME:": "preflib",
+    b"{": "json",
+    b"[{": "json",
+    b"[\n": "json",
+    b"[\r": "json",
+}
+
+
+def read_sheets(source: Any, request: Request) -> Iterator[Sheet]:
+    """Yield the cells of a path, of standard input ("-") or of a data frame: one sheet or more."""
+    if not isinstance(source, str | PathLike):
+        yield frame_sheet("the table", as_frame(source))
+        return
+    if request.options.format is not None:
+        check_choice("format", request.options.format, _BY_FORMAT)
+    with opened(source, request.options.encoding) as file:
+        module, reader = _BY_FORMAT[request.options.format or _format_of(file)].split(".")
+        yield from getattr(import_module(f"labeldist.io.readers.{module}"), reader)(file, request)
+
+
+def _format_of(source: Source) -> str:
+    """Go by the suffix; without a known one, as on standard input, by the first bytes."""
+    if source.suffix[1:] in _BY_FORMAT:
+        return source.suffix[1:]
+    with source.bytes() as file:
+        start = file.read(16).removeprefix(b"\xef\xbb\xbf")
+    return next((name for mark, name in _SIGNATURES.items() if start.startswith(mark)), "csv")

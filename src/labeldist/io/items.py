@@ -1,0 +1,133 @@
+"""Tables in which an item has several rows, or its features are in a second file."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from labeldist._base.errors import InputError, listing
+from labeldist._base.types import Array
+from labeldist.io.sheet import Sheet
+from labeldist.targets.convert import item_codes
+from labeldist.targets.convert_cells import cell_text, distinct, identify
+
+_GLANCE = 20_000
+
+
+def one_row_per_item(sheet: Sheet, items: Array, skip: Collection[str]) -> tuple[Sheet, list[str]]:
+    """Return each item's first row, and the columns dropped because they vary within an item.
+
+    A value that is given on only some of an item's rows holds for the item.
+    """
+    first = _first_rows(items, np.arange(len(items)))
+    frame, varying = sheet.frame.take(first), []
+    for name in sheet.frame:
+        if name in skip:
+            continue
+        column = sheet.frame[name]
+        # Most columns that vary show it early, which spares a pass over the whole table.
+        for stop in (_GLANCE, None) if len(column) > _GLANCE else (None,):
+            codes = _value_codes(column.iloc[:stop])
+            filled = np.flatnonzero(codes >= 0)
+            holder = _first_rows(items, filled)
+            if (codes[filled] != codes[holder[items[filled]]]).any():
+                varying.append(name)
+                break
+        else:
+            frame[name] = column.array.take(np.where(holder < 0, first, holder))
+    return replace(sheet, frame=frame.drop(columns=varying)), varying
+
+
+def _value_codes(column: pd.Series) -> Array:
+    codes, cells = distinct(column)
+    texts = np.array([cell_text(cell) or None for cell in [*cells, ""]], dtype=object)
+    return pd.factorize(texts)[0][codes]
+
+
+def _first_rows(items: Array, rows: Array) -> Array:
+    """Return the first of ``rows`` that each item has, or -1."""
+    first = np.full(items.max(initial=-1) + 1, len(items))
+    np.minimum.at(first, items[rows], rows)
+    return np.where(first == len(items), -1, first)
+
+
+def join(
+    sheet: Sheet, other: Sheet, item: str | None, other_item: str | None, *, every_row: bool
+) -> tuple[Sheet, Array, list[str]]:
+    """Add the columns of ``other``. Return the joined rows, where they were, and notes."""
+    notes = list(other.notes)
+    if item is None or other_item is None:
+        if len(other.frame) != len(sheet.frame):
+            raise InputError(
+                f"{sheet.source} has {len(sheet.frame):,} rows and {other.source} has "
+                f"{len(other.frame):,}. To match them by id, name its column with --item."
+            )
+        matches = np.arange(len(sheet.frame))
+        notes.append(f"{other.source} is matched row by row; --item would match it by id.")
+        _check_same_order(sheet, other)
+    else:
+        matches = _match_ids(sheet, other, item, other_item)
+        if (lost := matches < 0).any():
+            ids = sheet.frame[item][lost].drop_duplicates()
+            examples = listing(map(cell_text, ids.iloc[:3]))
+            if every_row or lost.all():
+                raise InputError(
+                    f"{len(ids):,} ids of {sheet.source}, such as {examples}, are not in the "
+                    f"column {other_item!r} of {other.source}. Check --item and --join-on."
+                )
+            notes.append(
+                f"Items left out, as {other.source} lacks them: {len(ids):,}, such as {examples}."
+            )
+        if unused := len(other.frame) - len(pd.unique(matches[matches >= 0])):
+            notes.append(f"Rows of {other.source} without an annotation: {unused:,}.")
+    rows = np.flatnonzero(matches >= 0)
+    own, other = sheet.frame.take(rows), other.take(matches[rows])
+    other = replace(other, frame=other.frame.drop(columns=[other_item] if other_item else []))
+    shared = [name for name in other.frame if name in own]
+    frame = pd.concat([own.drop(columns=shared), other.frame.set_axis(own.index)], axis=1)
+    joined = replace(
+        sheet,
+        frame=frame,
+        nested={**sheet.nested, **other.nested},
+        unnamed=sheet.unnamed | other.unnamed,
+        repeated=sheet.repeated | other.repeated,
+        matrices={**sheet.matrices, **other.matrices},
+        joined=other,
+    )
+    return joined, rows, notes
+
+
+def _check_same_order(sheet: Sheet, other: Sheet) -> None:
+    for name in sheet.frame.columns.intersection(other.frame.columns):
+        ours, theirs = (part.frame[name].map(cell_text).to_numpy() for part in (sheet, other))
+        if (ours != theirs).any():
+            raise InputError(
+                f"{other.place(name, int((ours != theirs).argmax()))} differs from that row of "
+                f"{sheet.source}, so the rows do not line up. Match them by id, with --item."
+            )
+
+
+def _match_ids(sheet: Sheet, other: Sheet, item: str, other_item: str) -> Array:
+    """Return the row of ``other`` for each row of ``sheet``, or -1."""
+    codes, ids = item_codes(sheet.frame[item])
+    other_codes, other_ids = identify(other.frame[other_item])
+    rows = np.flatnonzero(other_codes >= 0)
+    if len(other_ids) < len(rows):
+        at = rows[pd.Index(other_codes[rows]).duplicated().argmax()]
+        raise InputError(
+            f"{other.place(other_item, at)}: the id {cell_text(other_ids[other_codes[at]])!r} has "
+            "an earlier row too. The file given to --join needs one row for each item."
+        )
+    if (ids.dtype.kind in "iuf") != (other_ids.dtype.kind in "iuf"):
+        # One file holds the ids as numbers, and so has lost any leading zeros.
+        ids, other_ids = (
+            pd.Index([cell_text(one).lstrip("0") or "0" for one in side])
+            for side in (ids, other_ids)
+        )
+        if not other_ids.is_unique:
+            raise InputError(
+                f"Some ids of {other.source} differ only in leading zeros, which "
+                f"{sheet.source} does not keep. Save both id columns as text."
+            )
+    return np.append(rows, -1)[other_ids.get_indexer(ids)][codes]

@@ -1,0 +1,137 @@
+"""The plain layout: a number for each label, in its own column or in a list in one cell."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from labeldist._base.errors import InputError, TargetError, listing, nearest
+from labeldist._base.types import Array
+from labeldist.io.cells import CellReader, is_numeric, number_block
+from labeldist.io.names import stems
+from labeldist.io.sheet import Sheet
+from labeldist.io.spec import TableSpec
+from labeldist.targets.convert_cells import LISTS, cell_text, check_size, fold, label_frame, unpack
+
+
+def read_label_columns(
+    sheet: Sheet, columns: list[str], spec: TableSpec, reader: CellReader
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """Return the matrix, the columns that it used, and the columns to look for in later files."""
+    index = sheet.frame.index
+    if len(columns) == 1 and not is_numeric(sheet.frame[columns[0]].dtype):
+        cells = [unpack(cell) for cell in sheet.frame[columns[0]].tolist()]
+        if any(isinstance(cell, LISTS) for cell in cells):
+            values = _vectors(sheet, columns[0], cells)
+            names = [f"{columns[0]}_{at + 1}" for at in range(values.shape[1])]
+            _check_count(spec.label_names or names, names)
+            return label_frame(values, spec.label_names or names, index), columns, []
+    check_size(len(index), len(columns))
+    sources, names, notes = _pair_with_names(sheet, columns, spec)
+    values = np.full((len(index), len(names)), np.nan)
+    dtypes = sheet.frame.dtypes
+    ready = {at: name for at, name in enumerate(sources) if name and is_numeric(dtypes[name])}
+    values[:, list(ready)] = number_block(sheet, list(ready.values()))
+    for at, name in enumerate(sources):
+        if name and at not in ready:
+            values[:, at], _ = reader.numbers(
+                sheet, name, strict=True, answers=spec.target == "binary"
+            )
+    if spec.kinds is None:
+        _check_no_total(values, sources)
+    used = [name for name in sources if name]
+    return label_frame(values, names, index, notes), used, list(spec.label_columns) or used
+
+
+def _pair_with_names(
+    sheet: Sheet, columns: list[str], spec: TableSpec
+) -> tuple[Sequence[str | None], Sequence[str], list[str]]:
+    """Return the column of each label (None for a nested key that no row has), names and notes."""
+    own, names = sheet.names.short(columns), spec.label_names
+    is_matrix = any(list(block) == columns for block in sheet.matrices.values())
+    if not names:
+        return columns, own, []
+    if is_matrix:
+        _check_count(names, columns)
+        return columns, names, []
+    if spec.label_columns:
+        found = [_trained_column(sheet, name, columns) for name in spec.label_columns]
+        features = sheet.names.match_all(spec.kinds or ()) if set(columns) - set(found) else ()
+        if extra := [name for name in columns if name not in {*found, *features}]:
+            raise InputError(
+                f"{sheet.source} has the label column {listing(extra)}, which the model was not "
+                "trained on. Leave it out with --ignore, or fit again."
+            )
+        return found, names, []
+    _check_count(names, columns)
+    for ours, theirs in ((map(fold, own), map(fold, names)), (stems(own), stems(names))):
+        by_key = dict(zip(ours, columns, strict=True))
+        keys = list(theirs)
+        if sorted(by_key) == sorted(keys):
+            return [by_key[key] for key in keys], names, []
+    initials = {name[:1].casefold(): name for name in names}
+    if sorted(initials) == sorted(map(fold, own)):  # e, n, c for entailment, neutral, contradiction
+        by_name = {initials[fold(short)]: name for short, name in zip(own, columns, strict=True)}
+        return [by_name[name] for name in names], names, []
+    if spec.kinds is not None:
+        raise InputError(
+            f"The columns {listing(own)} do not match the model's labels, {listing(names)}. "
+            "Name them alike, such as votes_cat for share_cat."
+        )
+    pairs = [f"{short} is {name}" for short, name in zip(own, names, strict=True)]
+    return columns, names, [f"Labels are named in order: {listing(pairs, 4)}."]
+
+
+def _trained_column(sheet: Sheet, name: str, candidates: Sequence[str]) -> str | None:
+    if found := sheet.names.called(name):
+        return found[0]
+    parents = {sheet.nested[other][0] for other in candidates if other in sheet.nested}
+    if sheet.sparse_keys and any(name.startswith(f"{parent}.") for parent in parents):
+        return None
+    raise InputError(
+        f"{sheet.source} lacks the label column {name!r}. {nearest(name, sheet.frame.columns)} "
+        "If the annotation is in other columns, name them with --labels."
+    )
+
+
+def _check_count(names: Sequence[str], columns: Sequence[str]) -> None:
+    if len(names) != len(columns):
+        raise InputError(
+            f"There are {len(names)} label names ({listing(names, 4)}) but {len(columns)} numbers "
+            f"in each row ({listing(columns, 4)}). They must match."
+        )
+    if len(set(names)) < len(names):
+        raise InputError(f"The label names repeat: {listing(names)}. Give each one once.")
+
+
+def _vectors(sheet: Sheet, name: str, cells: list[object]) -> Array:
+    width = next(len(cell) for cell in cells if isinstance(cell, LISTS))
+    check_size(len(cells), width)
+    values = np.full((len(cells), width), np.nan)
+    for at, cell in enumerate(cells):
+        if isinstance(cell, LISTS) or cell_text(cell):
+            try:
+                values[at] = np.array(cell, dtype=float).reshape(width)
+            except (TypeError, ValueError, OverflowError):
+                raise TargetError(
+                    f"{sheet.place(name, at)}: {cell_text(cell)[:60]} is not a list of {width} "
+                    "numbers, one for each label. For a list of votes, give --layout list."
+                ) from None
+    return values
+
+
+def _check_no_total(values: Array, columns: Sequence[str | None]) -> None:
+    """Refuse a column of totals that a glob such as 'votes_*' has caught among the labels."""
+    if values.shape[1] < 3:
+        return
+    top = np.nan_to_num(values[:1000])
+    is_total = np.isclose(2 * top, top.sum(axis=1, keepdims=True), rtol=0.005).all(axis=0)
+    for at in np.flatnonzero(is_total & top.any()):
+        name = columns[at] or ""
+        if {"total", "sum", "all", "n", "count"} & set(fold(name).replace(".", " ").split()) or (
+            len(np.unique(top, axis=0)) >= 10
+        ):
+            raise TargetError(
+                f"{name!r} is the sum of the other label columns, so it is not a label. "
+                f"Leave it out with --ignore {name!r}."
+            )

@@ -1,0 +1,94 @@
+"""Choosing a layout when none is given, from the stated target and what the cells hold."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from labeldist._base.errors import InputError, listing
+from labeldist.io.cells import ANSWERS, is_numeric
+from labeldist.io.numbers import is_missing, read_number
+from labeldist.io.sheet import Sheet
+from labeldist.io.spec import TableSpec
+from labeldist.targets.convert_cells import LISTS, cell_text, fold, unpack
+
+_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth"
+_LONGEST_SCALE = 10
+
+
+def choice_number(name: str) -> int | None:
+    """Return the place that a column's name gives, such as 2 for "second choice" or "pick_2"."""
+    words = re.findall(r"[a-z]+|\d{1,9}", fold(name))
+    places = {word: at for at, word in enumerate(_ORDINALS.split(), 1)}
+    found = [int(word) if word.isdigit() else places.get(word) for word in words]
+    return next((place for place in reversed(found) if place is not None), None)
+
+
+def glance(sheet: Sheet, columns: Sequence[str], rows: int = 200) -> list[Any]:
+    """Return the first filled cells of each column, with lists written as text unpacked."""
+    cells = (cell for name in columns for cell in sheet.frame[name].dropna().iloc[:rows].tolist())
+    return [unpack(cell) for cell in cells if not is_missing(cell_text(cell))]
+
+
+def choose_layout(sheet: Sheet, columns: Sequence[str], spec: TableSpec) -> str:
+    if spec.offered or spec.spread or spec.value:
+        return "best-worst" if spec.offered else "label" if spec.spread else "votes"
+    if stated := [name for name in columns if name in sheet.layouts]:
+        return sheet.layouts[stated[0]]
+    dtypes, single, target = sheet.frame.dtypes, len(columns) == 1, spec.target
+    cells = glance(sheet, [name for name in columns if not is_numeric(dtypes[name])])
+    lists = [cell for cell in cells if isinstance(cell, LISTS)]
+    texts = [cell_text(cell) for cell in cells]
+    words = [
+        text
+        for text in texts
+        if read_number(text) is None and not (target == "binary" and text.lower() in ANSWERS)
+    ]
+    is_words = 2 * len(words) > len(texts) and not any(is_numeric(dtypes[n]) for n in columns)
+
+    if single and lists and all(map(_is_numbers, lists)):
+        _check_not_votes(sheet, columns[0], lists, spec)
+        return "columns"
+    if not is_words:
+        if not single or columns[0] in sheet.nested:
+            return "columns"
+        if spec.item and target in (None, "counts"):
+            return "votes"
+        if target in (None, "distribution"):
+            return "share"
+    elif target == "ranks":
+        if single or lists or any(">" in text for text in texts):
+            return "ranking"
+        if None not in map(choice_number, columns):
+            return "choices"
+    elif target == "binary":
+        return "tags"
+    elif target == "counts" or (target is None and spec.item):
+        if lists or (single and not spec.item and any(re.search("[;|,]", t) for t in texts)):
+            return "list"
+        return "annotators" if not single else "votes" if spec.item else "label"
+    held = f"names, such as {words[0][:40]!r}" if is_words else "one number a row"
+    raise InputError(
+        f"{listing(columns, 3)} of {sheet.source} holds {held}, not a number for each label. Say "
+        "what it is with --layout: votes (a row each, with --item), annotators (a column each), "
+        "list or tags (in a cell), ranking, choices, best-worst, share or label."
+    )
+
+
+def _is_numbers(cell: Any) -> bool:
+    return all(isinstance(part, int | float | np.number | None) for part in cell)
+
+
+def _check_not_votes(sheet: Sheet, name: str, lists: list[Any], spec: TableSpec) -> None:
+    """Refuse lists of small numbers that could as well name labels as count them."""
+    if spec.target not in ("counts", "ranks") or len(spec.label_names) == len(lists[0]) != 0:
+        return
+    values = [[part or 0 for part in cell] for cell in lists]
+    is_small = max(max(cell, default=0) for cell in values) <= _LONGEST_SCALE
+    if spec.target == "ranks" or (is_small and len({sum(cell) for cell in values}) > 1):
+        other = "ranking" if spec.target == "ranks" else "list"
+        raise InputError(
+            f"In {name!r} of {sheet.source}, {cell_text(lists[0])} could give a number for each "
+            f"label (--layout columns) or list labels by number (--layout {other}). Say which."
+        )

@@ -1,0 +1,326 @@
+"""The one path from a file of any format to features and labels."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labeldist._base.errors import InputError, check_number, listing
+from labeldist._base.types import Array
+from labeldist.io.cells import CellReader, is_numeric
+from labeldist.io.feature_columns import choose_features, infer_features, known_features
+from labeldist.io.formats import read_sheets
+from labeldist.io.items import join, one_row_per_item
+from labeldist.io.layouts import read_labels
+from labeldist.io.names import Names
+from labeldist.io.numbers import PLAIN
+from labeldist.io.restated import find_restated
+from labeldist.io.sheet import Request, Sheet
+from labeldist.io.spec import ReadOptions, TableSpec
+from labeldist.targets.convert_cells import cell_text, distinct, identify, label_key
+
+_ROLES = ("group", "weight", "row_target")
+_NAMED_LABELS = ("votes", "annotators", "list", "tags", "choices", "best-worst", "label")
+
+
+@dataclass
+class Table:
+    """Rows ready for a model. The frames share an index that numbers rows as an editor does."""
+
+    features: pd.DataFrame
+    """Numbers (float64), dates and text; a missing value is NaN or NaT."""
+    labels: pd.DataFrame | None
+    """One column per label, not yet checked against the kind of target."""
+    kept: pd.DataFrame
+    """The columns that were asked for with ``keep``, as they are written."""
+    spec: TableSpec
+    """The settled spec. With it, other files are read as this one was."""
+    groups: Array | None = None
+    weights: Array | None = None
+    row_targets: Array | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Why each column without a role is not a feature."""
+    notes: list[str] = field(default_factory=list)
+    annotation_columns: list[str] = field(default_factory=list)
+    """The columns that the labels were made from."""
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """Return the model settings that say how to read ``labels``."""
+        names = ("target", "unranked", "ties", "missing")
+        return {name: value for name in names if (value := getattr(self.spec, name))}
+
+
+def load_table(
+    source: Any,
+    spec: TableSpec | None = None,
+    options: ReadOptions | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    labels: bool = True,
+    keep: Sequence[str] = (),
+) -> Table:
+    """Read a path, standard input ("-") or a data frame.
+
+    With the settled spec of an earlier table, the features are that table's, or only ``columns``
+    of them. ``labels=False`` skips the annotation and gives one row for each row of the source.
+    """
+    (table,) = _Loader(spec or TableSpec(), options or ReadOptions(), columns, labels, keep).tables(
+        source, chunked=False
+    )
+    return table
+
+
+def load_chunks(
+    source: Any,
+    spec: TableSpec | None = None,
+    options: ReadOptions | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    labels: bool = True,
+    keep: Sequence[str] = (),
+    rows: int | None = None,
+) -> Iterator[Table]:
+    """Like ``load_table``, in parts of ``rows`` rows; by default, of about two million cells.
+
+    Types and labels settle on the first part. CSV, Parquet and JSON Lines are read as they are
+    needed. Other formats, joins and tables with several rows per item come as one part.
+    """
+    if rows is not None:
+        check_number("rows", rows, 1, whole=True)
+    loader = _Loader(spec or TableSpec(), options or ReadOptions(), columns, labels, keep)
+    chunked = loader.options.join is None and not (labels and loader.spec.item)
+    return loader.tables(source, chunked=chunked, rows=rows)
+
+
+@dataclass
+class _Rows:
+    """A sheet and its label matrix, row for row."""
+
+    sheet: Sheet
+    all_names: Names
+    """The columns of the file itself, before any were dropped or joined."""
+    notes: list[str]
+    matrix: pd.DataFrame | None = None
+    used: list[str] = field(default_factory=list)
+    varying: dict[str, str] = field(default_factory=dict)
+    item: str | None = None
+    one_per_item: bool = False
+    origins: Array | None = None
+    """The row of the file that each row came from, where a cell held several rankings."""
+
+
+@dataclass
+class _Loader:
+    spec: TableSpec
+    options: ReadOptions
+    columns: Sequence[str] | None
+    labelled: bool
+    keep: Sequence[str]
+
+    def __post_init__(self) -> None:
+        self.reader = CellReader(self.options)
+        self.keep = [self.keep] if isinstance(self.keep, str) else list(self.keep)
+        self.rows_read = 0
+        kinds = self.spec.kinds
+        if kinds is not None and (unknown := [n for n in self.columns or () if n not in kinds]):
+            raise InputError(f"{listing(unknown)} was not a feature of the training table.")
+
+    def tables(self, source: Any, *, chunked: bool, rows: int | None = None) -> Iterator[Table]:
+        told: set[str] = set()
+        request = replace(self._request(self.labelled), chunked=chunked, rows=rows)
+        name = ""
+        with closing(read_sheets(source, request)) as sheets:  # type: ignore[type-var]
+            for sheet in sheets:
+                name = sheet.source
+                if len(sheet.frame):
+                    table = self._table(sheet)
+                    table.notes = [note for note in dict.fromkeys(table.notes) if note not in told]
+                    told.update(table.notes)
+                    self.rows_read += len(sheet.frame)
+                    yield table
+        if not self.rows_read:
+            raise InputError(f"{name} has no rows of data.")
+
+    def _needed(self) -> Sequence[str]:
+        return list(self.spec.kinds or ()) if self.columns is None else self.columns
+
+    def _request(self, labelled: bool) -> Request:
+        spec = self.spec
+        ids = [spec.item, self.options.join_on, spec.group if self.labelled else None]
+        ids = [name for name in ids if name]
+        wanted = [*(spec.labels if labelled else ()), *ids, *self.keep, *spec.features]
+        texts = [n for n in self._needed() if spec.kinds and spec.kinds[n] in ("text", "code")]
+        by_name = labelled and (spec.layout in _NAMED_LABELS or bool(spec.item))
+        named = [*spec.labels, *spec.offered] if by_name and spec.layout != "columns" else []
+        return Request(
+            self.options,
+            wanted=[*wanted, *self._needed()],
+            verbatim=[*ids, *self.keep, *texts, *named, *spec.categorical],
+            target=spec.target,
+            labelled=labelled,
+            short_rows=by_name and spec.layout != "columns",
+        )
+
+    def _table(self, sheet: Sheet) -> Table:
+        is_first = self.spec.kinds is None
+        rows = self._rows(sheet)
+        sheet, table = rows.sheet, Table(pd.DataFrame(), None, pd.DataFrame(), self.spec)
+        table.notes, table.left_out, table.annotation_columns = rows.notes, rows.varying, rows.used
+        if rows.matrix is not None:
+            table.labels = rows.matrix.set_axis(sheet.frame.index)
+            self._read_roles(rows, table)
+        if is_first:
+            self._settle_features(rows, table)
+        else:
+            table.features = known_features(sheet, self._needed(), self.spec, self.reader)
+        table.kept = sheet.frame[sheet.select(self.keep, "--keep")]
+        table.spec = self.spec
+        table.notes += self.reader.notes
+        self.reader.notes.clear()
+        return table
+
+    def _rows(self, sheet: Sheet) -> _Rows:
+        """Make the label matrix, and give the other columns the same rows."""
+        rows = _Rows(_blank_out(sheet, self.options.na), sheet.names, list(sheet.notes))
+        spec, sheet = self.spec, rows.sheet
+        if spec.item and (self.labelled or self.options.join):
+            rows.item = sheet.one(spec.item, "--item")
+        if self.labelled:
+            labelled, self.spec = read_labels(sheet, _with_defaults(spec, sheet), self.reader)
+            rows.matrix, rows.used = labelled.matrix, labelled.consumed
+            rows.notes += labelled.notes
+            if labelled.merged is not None:
+                if spec.annotator and spec.kinds is None:
+                    rows.used.append(sheet.one(spec.annotator, "--annotator"))
+                skip = {*rows.used, rows.item or "", *sheet.names.match_all(spec.ignore)}
+                rows.sheet, varying = one_row_per_item(sheet, labelled.merged, skip)
+                rows.varying = dict.fromkeys(varying, "varies within an item")
+                rows.one_per_item = spec.value is None or spec.target == "counts"
+            elif labelled.repeated is not None:
+                rows.sheet = sheet.take(labelled.repeated)
+                rows.origins = labelled.repeated + self.rows_read
+        if self.options.join is not None:
+            self._join(rows)
+        return rows
+
+    def _join(self, rows: _Rows) -> None:
+        shared = {name: getattr(self.options, name) for name in ("decimal", "dates", "encoding")}
+        request = replace(self._request(labelled=False), options=ReadOptions(**shared))
+        (other,) = read_sheets(self.options.join, request)
+        other_item = self.options.join_on or self.spec.item
+        rows.sheet, kept, notes = join(
+            rows.sheet,
+            _blank_out(other, self.options.na),
+            rows.item,
+            other.one(other_item, "--join-on" if self.options.join_on else "--item")
+            if other_item
+            else None,
+            every_row=not self.labelled,
+        )
+        rows.notes += notes
+        rows.varying = {n: why for n, why in rows.varying.items() if n not in rows.sheet.frame}
+        rows.matrix = None if rows.matrix is None else rows.matrix.take(kept)
+        rows.origins = None if rows.origins is None else rows.origins[kept]
+
+    def _read_roles(self, rows: _Rows, table: Table) -> None:
+        sheet, found = rows.sheet, {}
+        for role in _ROLES:
+            pattern, flag = getattr(self.spec, role), "--" + role.replace("_", "-")
+            if pattern is None:
+                continue
+            if not sheet.names.match(pattern):
+                if rows.all_names.match(pattern):
+                    raise InputError(f"{flag} {pattern!r} needs one value for each item.")
+                if pattern in self.spec.optional:
+                    table.notes.append(f"{sheet.source} has no column {pattern!r} for {flag}.")
+                    continue
+            found[role] = sheet.one(pattern, flag)
+        if "group" in found:
+            table.groups = _group_names(sheet.frame[found["group"]], self.rows_read)
+        elif rows.item and not rows.one_per_item:
+            codes, items = identify(sheet.frame[rows.item])
+            table.groups = codes if len(items) < len(codes) and codes.min() >= 0 else rows.origins
+        else:
+            table.groups = rows.origins
+        if "weight" in found:
+            table.weights, _ = self.reader.numbers(sheet, found["weight"], strict=True)
+            if (wrong := ~(table.weights >= 0)).any():
+                raise InputError(
+                    f"{sheet.place(found['weight'], int(wrong.argmax()))}: a weight must be a "
+                    "number of at least 0. Write 0 to leave the row out."
+                )
+        if "row_target" in found:
+            words = self.reader.text(sheet, found["row_target"]).fillna(self.spec.target)
+            table.row_targets = np.strings.lower(words.to_numpy(dtype=str))
+
+    def _settle_features(self, rows: _Rows, table: Table) -> None:
+        spec, sheet = self.spec, rows.sheet
+        sheet.select([name for name in spec.ignore if not rows.all_names.match(name)], "--ignore")
+        roles = [name for role in _ROLES if (name := getattr(spec, role))]
+        if spec.annotator and not rows.all_names.match(spec.annotator):
+            sheet.one(spec.annotator, "--annotator")
+        others = sheet.names.match_all([*roles, *filter(None, (spec.item, spec.annotator))])
+        annotation = rows.used if self.labelled else sheet.names.match_all(spec.labels)
+        names, named = choose_features(sheet, spec, annotation, others)
+        if self.columns is not None:
+            names = [name for name in names if name in self.columns]
+        features = infer_features(sheet, names, named, spec, self.reader)
+        table.left_out |= features.left_out
+        stated = sheet.names.match_all(sheet.defaults.features) if sheet.matrices else ()
+        suspects = features.frame.drop(columns=[*named, *stated], errors="ignore")
+        if table.labels is not None and suspects.shape[1]:
+            restated, notes = find_restated(suspects, table.labels, spec.target or "")
+            table.notes += notes
+            if len(restated) == 1 == len(features.kinds):  # without it there would be no model
+                table.notes += [f"The only feature, {n!r}, {why}." for n, why in restated.items()]
+            else:
+                table.left_out |= restated
+        kinds = {name: kind for name, kind in features.kinds.items() if name not in table.left_out}
+        is_whole = len(kinds) == len(features.kinds)
+        table.features = features.frame if is_whole else features.frame[list(kinds)]
+        self.spec = replace(spec, kinds=kinds, units=features.units, optional=roles)
+
+
+def _with_defaults(spec: TableSpec, sheet: Sheet) -> TableSpec:
+    """Fill in the roles that the file's format states, unless the user has named other labels."""
+    stated = sheet.defaults
+    columns = sheet.names.match_all(spec.labels)
+    if spec.kinds is not None and (columns or not stated.labels):
+        return spec
+    if columns and stated.labels and not set(columns) <= set(sheet.names.match_all(stated.labels)):
+        return spec
+    if spec.kinds is not None:  # a test file may keep its labels under another key
+        return replace(spec, labels=stated.labels)
+    names = ("labels", "target", "unranked", "weight")
+    filled = {name: getattr(spec, name) or getattr(stated, name) for name in names}
+    return replace(spec, layout=stated.layout if spec.layout == "auto" else spec.layout, **filled)
+
+
+def _blank_out(sheet: Sheet, marks: Sequence[str]) -> Sheet:
+    """Empty the cells that the user calls missing."""
+    if not marks:
+        return sheet
+    numbers = [float(mark) for mark in marks if PLAIN.fullmatch(mark)]
+    keys, frame = set(map(label_key, marks)), sheet.frame.copy(deep=False)
+    for name, column in sheet.frame.items():
+        if is_numeric(column.dtype):
+            blank = column.isin(numbers).to_numpy()
+        else:
+            codes, cells = distinct(column)
+            blank = np.array([label_key(cell_text(cell)) in keys for cell in [*cells, ""]])[codes]
+        if blank.any():
+            frame[name] = column.mask(blank)
+    return replace(sheet, frame=frame)
+
+
+def _group_names(column: pd.Series, rows_before: int) -> Array:
+    """Name each row's group. A row without one is a group of its own."""
+    codes, cells = distinct(column)
+    names = np.array([cell_text(cell).casefold() for cell in [*cells, ""]], dtype=object)[codes]
+    for at in np.flatnonzero(names == ""):
+        names[at] = f"(no group {rows_before + at})"
+    return names

@@ -1,0 +1,97 @@
+"""Finding columns by name or glob, whatever their case and spacing in this file."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import takewhile
+
+from labeldist.targets.convert_cells import fold
+
+_WILDCARDS = re.compile(r"[*?]|\[.+?\]")
+
+
+@dataclass
+class Names:
+    """Column names. ``nested`` splits a name such as "text.title" into parent and own name."""
+
+    names: Sequence[str]
+    nested: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+
+    @cached_property
+    def _exact(self) -> set[str]:
+        return set(self.names)
+
+    @cached_property
+    def _folded(self) -> dict[str, list[str]]:
+        folded: dict[str, list[str]] = {}
+        for name in self.names:
+            folded.setdefault(fold(name), []).append(name)
+        return folded
+
+    @cached_property
+    def _by_own_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name, (_, own) in self.nested.items():
+            found.setdefault(fold(own), []).append(name)
+        return found
+
+    def called(self, name: str) -> list[str]:
+        """Return the columns that have this name: one, unless the file is ambiguous."""
+        if name in self._exact:
+            return [name]
+        return self._folded.get(fold(name)) or self._by_own_name.get(fold(name), [])
+
+    def match(self, pattern: str) -> list[str]:
+        """Return the columns meant by a name, a parent's name, a glob, or a list with commas."""
+        found = self.called(pattern) or self._children(pattern) or self._glob(pattern)
+        if not found and "," in pattern:
+            parts = [self.match(part) for part in pattern.split(",") if part.strip()]
+            found = [name for part in parts for name in part] if all(parts) else []
+        return found
+
+    def match_all(self, patterns: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(name for pattern in patterns for name in self.match(pattern)))
+
+    def _children(self, parent: str) -> list[str]:
+        start = fold(parent) + "."
+        parents = {above for above, _ in self.nested.values()}
+        parents = {above for above in parents if (fold(above) + ".").startswith(start)}
+        return [name for name, (above, _) in self.nested.items() if above in parents]
+
+    def _glob(self, pattern: str) -> list[str]:
+        if not _WILDCARDS.search(pattern):
+            return []
+        strict = [name for name in self.names if fnmatchcase(name, pattern)]
+        if strict and len(fixed_part(pattern)) < 3:  # 'V*' means V1 and V2, not "value"
+            return strict
+        folded = fold(pattern)
+        loose = {name for name in self.names if fnmatchcase(fold(name), folded)}.union(strict)
+        return [name for name in self.names if name in loose] or [
+            name for name, (_, own) in self.nested.items() if fnmatchcase(fold(own), folded)
+        ]
+
+    def short(self, names: Sequence[str]) -> list[str]:
+        """Drop the parent from names that all have the same one."""
+        parts = [self.nested.get(name, ("", name)) for name in names]
+        if len({parent for parent, _ in parts}) > 1:
+            return list(names)
+        return [own for _, own in parts]
+
+
+def fixed_part(pattern: str) -> str:
+    """Return what is left of a glob without its wildcards."""
+    return _WILDCARDS.sub("", pattern)
+
+
+def stems(names: Sequence[str]) -> list[str]:
+    """Fold names and drop the words that they all start or end with: votes_cat gives "cat"."""
+    words = [re.split(r"[ .:]+", fold(name)) for name in names]
+
+    def shared(lists: list[list[str]]) -> int:
+        return len(list(takewhile(lambda same: len(set(same)) == 1, zip(*lists, strict=False))))
+
+    start = shared([parts[:-1] for parts in words])
+    end = shared([parts[:start:-1] for parts in words])
+    return [" ".join(parts[start : len(parts) - end]) for parts in words]

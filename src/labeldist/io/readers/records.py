@@ -1,0 +1,161 @@
+"""JSON and JSON Lines. A nested field becomes a column named by its path, such as text.title."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+
+from labeldist._base.errors import InputError
+from labeldist.io.limits import MAX_NESTING, MAX_SHEET_CELLS, check_shape
+from labeldist.io.numbers import file_decimal
+from labeldist.io.readers import label_studio
+from labeldist.io.readers.frames import frame_sheet, typed_cells
+from labeldist.io.readers.header import TOP_ROWS, count_wanted
+from labeldist.io.sheet import Request, Sheet
+from labeldist.io.source import Source
+
+_RECORDS_AT_ONCE = 20_000
+
+
+def read_json(source: Source, request: Request) -> Iterator[Sheet]:
+    columns = _Columns(source.name)
+    if _has_a_record_per_line(source):
+        lines = _lines(source)
+        size = (request.rows or _RECORDS_AT_ONCE) if request.chunked else None
+        while chunk := list(islice(lines, size)):
+            yield columns.sheet(chunk, "line")
+        return
+    with source.text() as text:
+        document = _parse(text.read(), source.name, 1)
+    yield columns.sheet(list(enumerate(_records(document, request.wanted), 1)), "record")
+
+
+def _has_a_record_per_line(source: Source) -> bool:
+    with source.text() as text:
+        start = list(islice(filter(None, map(str.strip, text)), 2))
+    return (
+        bool(start)
+        and all(line[0] == "{" for line in start)
+        and (len(start) == 2 or source.suffix in (".jsonl", ".ndjson"))
+        and start[0].rstrip(",").endswith("}")
+    )
+
+
+def _lines(source: Source) -> Iterator[tuple[int, Any]]:
+    with source.text() as text:
+        for number, line in enumerate(text, 1):
+            if not line.isspace():
+                yield number, _parse(line.rstrip().removesuffix(","), source.name, number)
+
+
+def _parse(text: str, name: str, first_line: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{name}, line {first_line + error.lineno - 1}, character {error.colno} is not valid "
+            f"JSON ({error.msg}). JSON has no comments, code fences or commas after the last item; "
+            "or the file may be cut off."
+        ) from error
+    except RecursionError:
+        raise _too_deep(name) from None
+    except ValueError as error:  # a number of thousands of digits
+        raise InputError(f"{name}, from line {first_line}: {error}.") from error
+
+
+def _too_deep(name: str) -> InputError:
+    return InputError(f"{name} nests more than {MAX_NESTING} levels deep, which is past the limit.")
+
+
+def _records(document: Any, wanted: Sequence[str]) -> list[Any]:
+    """Return the rows of a document, in any of the shapes that tables are saved in."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        rows = [row if isinstance(row, list) else [row] for row in document["data"]]
+        return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in rows]
+    values = list(document.values())
+    names_columns = count_wanted(list(document), wanted) > 0
+    if values and all(isinstance(value, dict) for value in values):
+        by_row_number = list(values[0]) == [str(at) for at in range(len(values[0]))]
+        if (names_columns or by_row_number) and all(v.keys() == values[0].keys() for v in values):
+            return [{name: document[name][row] for name in document} for row in values[0]]
+        if not names_columns:
+            key = "key" if "id" in values[0] else "id"
+            return [{key: name} | record for name, record in document.items()]
+    lists = [value for value in values if isinstance(value, list)]
+    tables = [rows for rows in lists if rows and all(isinstance(row, dict) for row in rows)]
+    if len(tables) == 1 and not names_columns:
+        return tables[0]
+    if values and len(lists) == len(values) and len(set(map(len, lists))) == 1:
+        return [dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True)]
+    return [document]
+
+
+@dataclass
+class _Columns:
+    """The fields seen so far, so that a chunk which lacks one still has its column."""
+
+    source: str
+    nested: dict[str, tuple[str, str]] = field(default_factory=dict)
+    names: dict[str, None] = field(default_factory=dict)
+
+    def sheet(self, numbered: Sequence[tuple[int, Any]], unit: str) -> Sheet:
+        for number, record in numbered:
+            if not isinstance(record, dict):
+                raise InputError(
+                    f"{self.source}, {unit} {number} is not an object. Each row must look like "
+                    '{"name": value, ...}.'
+                )
+        records = [record for _, record in numbered]
+        export = label_studio.read_tasks(self.source, records)
+        rows = [self._flatten(record, "", {}, 1) for record in (export.rows if export else records)]
+        for row in rows:
+            if not row.keys() <= self.names.keys():
+                self.names |= dict.fromkeys(row)
+                check_shape(self.source, len(rows), len(self.names), MAX_SHEET_CELLS)
+        cells = {name: [row.get(name) for row in rows] for name in self.names}
+        parents = {parent for parent, _ in self.nested.values()}
+        columns = {
+            name: typed_cells(column)
+            for name, column in cells.items()
+            if name not in parents or any(cell is not None for cell in column)
+        }
+        index = pd.Index([number for number, _ in numbered], name=unit, dtype=int)
+        sheet = frame_sheet(self.source, pd.DataFrame(columns, index=index), dict(self.nested))
+        texts = (
+            [c.strip() for c in top[:TOP_ROWS] if isinstance(c, str)] for top in cells.values()
+        )
+        sheet.decimal, sheet.sparse_keys = file_decimal(texts, "."), True
+        if export is None:
+            return sheet
+        return replace(sheet, defaults=export.roles, layouts=export.layouts, notes=export.notes)
+
+    def _flatten(
+        self, record: dict[str, Any], parent: str, row: dict[str, Any], depth: int
+    ) -> dict[str, Any]:
+        if depth > MAX_NESTING:
+            raise _too_deep(self.source)
+        for key, value in record.items():
+            name = f"{parent}.{key.strip()}" if parent else key
+            if isinstance(value, dict):
+                self._flatten(value, name, row, depth + 1)
+                continue
+            if isinstance(value, list):
+                self._check_depth(value, depth + 1)
+            elif isinstance(value, str) and not value.isascii():
+                value = value.encode(errors="replace").decode()  # half an emoji cannot be written
+            row[name] = value
+            if parent:
+                self.nested[name] = (parent, key.strip())
+        return row
+
+    def _check_depth(self, values: Iterable[Any], depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise _too_deep(self.source)
+        for value in values:
+            if isinstance(value, list | dict):
+                self._check_depth(value.values() if isinstance(value, dict) else value, depth + 1)

@@ -1,0 +1,138 @@
+"""Excel workbooks."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
+
+import pandas as pd
+from python_calamine import CalamineError, CalamineWorkbook
+
+from labeldist._base.errors import InputError, nearest
+from labeldist.io.limits import MAX_SHEET_CELLS, check_archive, check_shape
+from labeldist.io.numbers import file_decimal
+from labeldist.io.readers.frames import typed_cells
+from labeldist.io.readers.header import (
+    TOP_ROWS,
+    count_wanted,
+    drop_empty_rows,
+    drop_footer,
+    find_header,
+)
+from labeldist.io.sheet import Request, Sheet, numbered
+from labeldist.io.source import Source
+from labeldist.targets.convert_cells import cell_text, fold
+
+_FILLED_CELL = re.compile(rb"""c\s[^<>]*?\br=["']([A-Z]+)(\d+)["'][^<>]*(?<!/)>""")
+_ERROR_CELL = re.compile(
+    rb'r="([A-Z]+)(\d+)"[^<>]* t="e"[^<>]*>(?:<f[^<]*(?:</f>)?)?<v>(#[^<]+)</v>'
+)
+
+
+def refuse_workbook(source: Source, request: Request) -> Iterator[Sheet]:
+    raise InputError(
+        f"{source.name} is a kind of workbook that is not read, or has a password. "
+        "Save it as .xlsx or CSV."
+    )
+
+
+def read_workbook(source: Source, request: Request) -> Iterator[Sheet]:
+    try:
+        with source.bytes() as file, ZipFile(file) as archive:
+            check_archive(archive, source.name)
+            parts = _sheet_parts(archive)
+            file.seek(0)
+            book = CalamineWorkbook.from_filelike(file)
+            title, rows = _choose_sheet(source.name, book, archive, parts, request)
+    except (BadZipFile, CalamineError, KeyError, ElementTree.ParseError, zlib.error) as error:
+        raise InputError(
+            f"{source.name} is not a whole xlsx workbook ({error}). Save it again, without a "
+            "password, or give --format."
+        ) from error
+    top = [[cell_text(cell) for cell in row] for row in rows[:TOP_ROWS]]
+    header = find_header(source.name, top, request)
+    body = rows[header.end :]
+    columns = list(zip(*body, strict=True)) or [()] * len(header.names)
+    cells = {name: _column(column) for name, column in zip(header.names, columns, strict=True)}
+    frame = numbered(pd.DataFrame(cells), "row", header.end + 1)
+    frame, footer = drop_footer(drop_empty_rows(frame))
+    chosen = [f"Read the sheet {title!r} (--sheet picks another)."] if len(parts) > 1 else []
+    texts = ([c.strip() for c in column[:TOP_ROWS] if isinstance(c, str)] for column in columns)
+    yield Sheet(
+        source.name,
+        frame,
+        header.nested,
+        notes=chosen + header.notes + footer,
+        decimal=file_decimal(texts, None),
+        unnamed=header.unnamed,
+        repeated=header.repeated,
+    )
+
+
+def _column(cells: tuple[Any, ...]) -> Any:
+    return typed_cells(
+        [
+            int(cell) if type(cell) is float and cell.is_integer() else None if cell == "" else cell
+            for cell in cells
+        ]
+    )
+
+
+def _sheet_parts(archive: ZipFile) -> dict[str, str]:
+    """Return the archive member of each worksheet, by title."""
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    parts = {}
+    for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
+        target = targets[next((v for key, v in sheet.items() if key.endswith("}id")), None)]
+        if "chartsheets" not in target:
+            parts[sheet.get("name", "")] = target[1:] if target.startswith("/") else f"xl/{target}"
+    return parts
+
+
+def _choose_sheet(
+    name: str, book: CalamineWorkbook, archive: ZipFile, parts: dict[str, str], request: Request
+) -> tuple[str, list[list[Any]]]:
+    """Return the sheet asked for, or the first with the most wanted columns, or the largest."""
+    titles, asked = list(parts), request.options.sheet
+    if asked is not None:
+        by_name = {str(at): title for at, title in enumerate(titles, 1)}
+        by_name |= {fold(title): title for title in titles}
+        if fold(str(asked)) not in by_name:
+            raise InputError(f"{name} has no sheet {asked!r}. {nearest(asked, titles)}")
+        titles = [by_name[fold(str(asked))]]
+    best: tuple[tuple[int, int], str, list[list[Any]]] = ((-1, 0), "", [])
+    for title in titles:
+        errors = _survey(name, archive.open(parts[title]))
+        rows: list[list[Any]] = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+        for row, column, text in errors:  # the library gives these as empty cells
+            rows[row][column] = text
+        tops = [[cell_text(cell) for cell in row] for row in rows[:20]]
+        found = max((count_wanted(row, request.wanted) for row in tops), default=0)
+        width = max((sum(map(bool, row)) for row in tops), default=0)
+        score = (found, min(width, 2) if found else len(rows) * width)
+        if score > best[0]:
+            best = score, title, rows
+    return best[1:]
+
+
+def _survey(name: str, part: IO[bytes]) -> list[tuple[int, int, str]]:
+    """Return a sheet's error cells. Refuse one whose far corner would fill the memory."""
+    height, letters, errors, rest = 0, set(), [], b""
+    while block := part.read(1 << 22):
+        text = rest + block
+        rest = text[-2000:]
+        if cells := _FILLED_CELL.findall(text):
+            columns, rows = zip(*cells, strict=True)
+            letters.update(columns)
+            height = max(height, *map(int, set(rows)))
+        if b't="e"' in text:
+            errors += _ERROR_CELL.findall(text)
+    check_shape(name, height, max(map(_column_number, letters), default=0), MAX_SHEET_CELLS)
+    return [(int(row) - 1, _column_number(col) - 1, text.decode()) for col, row, text in errors]
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**at for at, letter in enumerate(reversed(letters[:8])))

@@ -1,0 +1,115 @@
+"""Finding the columns that restate the target, such as a majority label or a mean rating.
+
+As features they would give a perfect score in testing, and be unknown for any new row.
+"""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from labeldist._base.types import Array
+from labeldist.io.names import stems
+from labeldist.targets.convert_cells import cell_text, distinct, fold, label_key
+
+_ROWS = 2000
+_FEWEST_ROWS = 12
+_MOST_PAIRS = 5_000_000
+_ROUNDING = 0.0051
+_SUMMARY_NAME = re.compile(r"major|gold|winner|consensus|argmax|label|top|mode|best|class")
+
+
+def find_restated(
+    features: pd.DataFrame, labels: pd.DataFrame, target: str
+) -> tuple[dict[str, str], list[str]]:
+    """Return the columns that restate the labels with the reason, and notes on near misses."""
+    values = labels.to_numpy()
+    rows = np.flatnonzero(np.nan_to_num(values).any(axis=1))
+    rows = rows[:: len(rows) // _ROWS + 1]
+    if len(rows) < 5 or features.shape[1] * labels.shape[1] > _MOST_PAIRS:
+        return {}, []
+    features, values, names = features.take(rows), values[rows], labels.columns.tolist()
+    found = _equal_numbers(features.select_dtypes("float"), _summaries(values, names, target))
+    strength = (
+        np.where(values > 0, -values, -np.inf) if target == "ranks" else np.nan_to_num(values)
+    )
+    is_top = strength == strength.max(axis=1, keepdims=True)
+    is_named = (values > 0) if target != "ranks" else np.ones_like(is_top)
+    notes = []
+    few = features.columns[features.iloc[:200].nunique().to_numpy() <= len(names)]
+    for name in few if len(rows) >= _FEWEST_ROWS else ():
+        picked = _labels_named(features[name], names, is_top)
+        if name in found or picked is None or (picked >= 0).sum() < _FEWEST_ROWS:
+            continue
+        at = np.flatnonzero(picked >= 0)
+        hits, chance = is_top[at, picked[at]].mean(), is_top[at][:, picked[at]].mean()
+        by_luck = np.log(is_named[at].mean(axis=0)[picked[at]].clip(1e-9)).sum()
+        if hits == 1 and chance < 0.9:
+            found[name] = "it is the top label"
+        elif is_named[at, picked[at]].all() and by_luck < -12:
+            found[name] = "it is one of the votes"
+        elif hits > max(0.7, chance + 0.2):
+            notes.append(
+                f"{name!r} names the top label in {hits:.0%} of rows. If it would be unknown for "
+                "new rows, leave it out with --ignore."
+            )
+    return {name: f"restates the target: {why}" for name, why in found.items()}, notes
+
+
+def _summaries(values: Array, names: list[str], target: str) -> list[tuple[str, Array]]:
+    """Return the numbers that people derive from an annotation and keep beside it."""
+    filled = np.nan_to_num(values)
+    derived = [(f"it equals {name!r}", filled[:, at]) for at, name in enumerate(names)]
+    if target == "ranks":
+        return derived
+    shares = filled / np.abs(filled).sum(axis=1, keepdims=True)
+    for scale in (1, 100):
+        derived += [
+            (f"it is the share of {n!r}", scale * s) for n, s in zip(names, shares.T, strict=True)
+        ]
+        derived.append(("it is the top share", scale * shares.max(axis=1)))
+    entropy = -(shares * np.log(shares, where=shares > 0, out=np.zeros_like(shares))).sum(axis=1)
+    derived += [
+        ("it is the entropy", entropy / np.log(base)) for base in (2, np.e, max(len(names), 2))
+    ]
+    derived += [
+        ("it is the total", filled.sum(axis=1)),
+        ("it is the top count", filled.max(axis=1)),
+    ]
+    scale = pd.to_numeric(pd.Series(stems(names)), errors="coerce").to_numpy(float)
+    if np.isfinite(scale).all():
+        mean = shares @ scale
+        spread = np.sqrt(np.maximum(shares @ scale**2 - mean**2, 0))
+        derived += [("it is the mean rating", mean), ("it is the ratings' spread", spread)]
+    return derived
+
+
+def _equal_numbers(numbers: pd.DataFrame, derived: list[tuple[str, Array]]) -> dict[str, str]:
+    block = np.nan_to_num(numbers.to_numpy(dtype=float))
+    means, found = (block / len(block)).sum(axis=0), {}
+    for why, values in derived:
+        tolerance = min(_ROUNDING, values.std() / 20)
+        varied = len(values) - np.unique(values, return_counts=True)[1].max()
+        if varied < 4 or (len(values) < _FEWEST_ROWS and len(set(values)) < 5):
+            continue
+        for at in np.flatnonzero(np.abs(means - values.mean()) <= tolerance):
+            if np.abs(block[:, at] - values).max() <= tolerance:
+                found.setdefault(numbers.columns[at], why)
+    return found
+
+
+def _labels_named(column: pd.Series, names: list[str], is_top: Array) -> Array | None:
+    """Return the label that each cell names (-1 if empty), or None if the cells are not labels."""
+    codes, cells = distinct(column)
+    if not 2 <= len(cells) <= len(names):
+        return None
+    keys = [label_key(cell_text(cell)) for cell in cells]
+    for spellings in (map(label_key, names), stems(names)):
+        by_key = {key: at for at, key in enumerate(spellings)}
+        if all(key in by_key for key in keys):
+            return np.array([*(by_key[key] for key in keys), -1])[codes]
+    if not _SUMMARY_NAME.search(fold(str(column.name))):
+        return None
+    # A column such as majority_label may spell the labels in its own way.
+    meant = [int(is_top[codes == code].sum(axis=0).argmax()) for code in range(len(cells))]
+    return np.array([*meant, -1])[codes] if len(set(meant)) == len(meant) else None

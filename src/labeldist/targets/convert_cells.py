@@ -1,0 +1,274 @@
+"""What the converters share: cells as text, lists in a cell, and one spelling per label."""
+
+import ast
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, time
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from labeldist._base.errors import InputError, TargetError, listing, nearest, row_name
+from labeldist._base.types import Array, TableLike
+
+MAX_LABELS = 10_000
+MAX_CELLS = 500_000_000
+LISTS = (list, tuple, np.ndarray)
+_LIST_SEPARATORS = ";|\n,"
+_WHOLE_WITH_POINT = re.compile(r"^(-?\d+)\.0+$")
+_PLAIN_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+
+
+def cell_text(value: Any) -> str:
+    """Spell a cell as a person would type it, without stray spaces. An empty cell gives ""."""
+    if isinstance(value, str):
+        text = value.strip()
+        return text if text.isascii() else unicodedata.normalize("NFC", text)
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, (*LISTS, dict)):
+        return json.dumps(value, ensure_ascii=False, default=_plain)
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return str(value)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+def fold(text: str) -> str:
+    """Return the form in which spellings that differ only in case or spacing are equal."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("’", "'").replace("–", "-")
+    return " ".join(text.casefold().replace("_", " ").split()) or text.strip()
+
+
+def label_key(text: str) -> str:
+    """Like ``fold``, and 3.0 is 3. Leading zeros count: 007 is not 7."""
+    return _WHOLE_WITH_POINT.sub(r"\1", fold(text))
+
+
+def natural_order(text: str) -> tuple[Any, ...]:
+    """Sort key: numbers by value, then words, with "q2" before "q10"."""
+    if _PLAIN_NUMBER.fullmatch(text):
+        return 0, float(text), text
+    return 1, re.sub(r"\d+", lambda digits: digits[0].zfill(20), text.casefold()), text
+
+
+def as_frame(table: TableLike) -> pd.DataFrame:
+    """Return any data frame, array or list of rows as a pandas frame."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, pd.Series):
+        return table.to_frame()
+    other = nw.from_native(table, eager_only=True, pass_through=True)
+    if isinstance(other, nw.DataFrame):
+        return pd.DataFrame(other.to_dict(as_series=False))
+    return pd.DataFrame(table)
+
+
+def as_column(cells: Iterable[Any]) -> pd.Series:
+    """Return one cell per row as a pandas series. A cell may be a list."""
+    if isinstance(cells, pd.Series):
+        return cells
+    if isinstance(cells, str | pd.DataFrame):
+        raise InputError("Give one column: a list or series with one cell for each row.")
+    return pd.Series(list(cells), dtype=object)
+
+
+def distinct(column: pd.Series) -> tuple[Array, list[Any]]:
+    """Return each row's code (-1 if missing) and the values that the codes stand for.
+
+    Work on a column is done once per distinct value, which is what makes long tables cheap.
+    """
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, values = pd.factorize(column.cat.codes.to_numpy())
+        names = np.append(column.cat.categories.to_numpy(dtype=object), None)[values]
+        return np.where(values[codes] < 0, -1, codes), names.tolist()
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError:  # lists cannot be hashed
+        return np.arange(len(column)), column.tolist()
+    return codes, values.tolist()
+
+
+def identify(column: pd.Series) -> tuple[Array, pd.Index]:
+    """Number the ids of a column in order of first appearance; -1 is an empty cell."""
+    codes, ids = pd.factorize(column)
+    if isinstance(ids, pd.CategoricalIndex):
+        ids = ids.categories[ids.codes]
+    if ids.dtype.kind in "iuf":
+        return codes, ids
+    tidy = ids.str.strip() if ids.dtype == "str" else ids.map(cell_text)
+    if tidy.equals(ids) and not (tidy == "").any():
+        return codes, ids
+    merged, ids = pd.factorize(tidy.where(tidy != ""))
+    return np.append(merged, -1)[codes], ids
+
+
+def place(column: pd.Series, position: int) -> str:
+    """Name a cell at the start of a message."""
+    row = row_name(column.index, position)
+    return row[0].upper() + row[1:] + ("" if column.name is None else f", column {column.name!r}")
+
+
+def list_separator(values: Iterable[Any]) -> str:
+    """Return the mark that separates names in these cells."""
+    text = "".join(value for value in values if isinstance(value, str))
+    return next((mark for mark in _LIST_SEPARATORS if mark in text), ";")
+
+
+def unpack(value: Any) -> Any:
+    """Return the list that a cell such as ``["a", "b"]`` spells out, or else the cell."""
+    text = value.strip() if isinstance(value, str) else ""
+    if text.startswith("[") and text.endswith("]"):
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                return parse(text)
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+    return value
+
+
+def split_cell(value: Any, separator: str) -> list[str]:
+    """Return the names that one cell lists. Blanks are kept, as ""."""
+    value = unpack(value)
+    if isinstance(value, LISTS):
+        return [cell_text(part) for part in value]
+    text = cell_text(value)
+    text = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    return [part.strip() for part in text.removesuffix(separator).split(separator)]
+
+
+@dataclass(frozen=True)
+class Picks:
+    """Every label that a table names: the row it is in, and its column in the matrix."""
+
+    rows: Array
+    columns: Array
+    labels: list[str]
+    blanks: int
+    notes: list[str]
+
+
+def find_picks(
+    cells: pd.DataFrame,
+    labels: Sequence[Any] | None,
+    *,
+    split: bool = False,
+    separator: str | None = None,
+) -> Picks:
+    """Find the labels named in ``cells``, column by column. ``split`` cuts text into lists."""
+    whole = {label_key(cell_text(label)) for label in (() if labels is None else labels)}
+    names: list[str] = []
+    found = []
+    for _, column in cells.items():
+        codes, values = distinct(column)
+        mark = separator or list_separator(values) if split else ""
+        lists = [
+            split_cell(value, mark)
+            if isinstance(value, LISTS) or (split and label_key(cell_text(value)) not in whole)
+            else [cell_text(value)]
+            for value in [*values, ""]  # the last one serves the code -1
+        ]
+        rows, entries = spread_lists(codes, lists)
+        found.append((rows, entries + len(names) if names else entries))
+        names += [name for listed in lists for name in listed]
+    rows, entries = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
+
+    def where(entry: int) -> str:
+        for (_, column), (its_rows, its_entries) in zip(cells.items(), found, strict=True):
+            if entry in its_entries:
+                return place(column, its_rows[np.argmax(its_entries == entry)])
+        raise AssertionError("every name comes from a cell")
+
+    uses = np.bincount(entries, minlength=len(names))
+    positions, settled, notes = settle_labels(names, uses, labels, where)
+    columns = positions[entries]
+    blanks = int(uses[positions < 0].sum())
+    if blanks:
+        rows, columns = rows[columns >= 0], columns[columns >= 0]
+    return Picks(rows, columns, settled, blanks, notes)
+
+
+def spread_lists(codes: Array, lists: Sequence[Sequence[Any]]) -> tuple[Array, Array]:
+    """Give row i the entries of ``lists[codes[i]]``: return rows, and places in all the lists."""
+    lengths = np.array([len(listed) for listed in lists], dtype=np.intp)
+    if (lengths == 1).all():
+        return np.arange(len(codes)), np.where(codes < 0, len(lists) - 1, codes)
+    sizes = lengths[codes]
+    rows = np.repeat(np.arange(len(codes)), sizes)
+    shift = (np.cumsum(lengths) - lengths)[codes] - (np.cumsum(sizes) - sizes)
+    return rows, np.arange(len(rows)) + shift[rows]
+
+
+def settle_labels(
+    names: Sequence[str], uses: Array, labels: Sequence[Any] | None, where: Callable[[int], str]
+) -> tuple[Array, list[str], list[str]]:
+    """Return each name's column (-1 for a blank), the labels, and notes on merged spellings.
+
+    Without ``labels``, they are sorted, so that the order of the rows does not matter, and each
+    takes its commonest spelling.
+    """
+    totals: dict[str, int] = {}
+    for name, count in zip(names, uses.tolist(), strict=True):
+        if name and count:
+            totals[name] = totals.get(name, 0) + count
+    notes = []
+    if labels is None:
+        spellings: dict[str, list[str]] = {}
+        for name in sorted(totals, key=lambda name: (-totals[name], name)):
+            spellings.setdefault(label_key(name), []).append(name)
+        settled = [_WHOLE_WITH_POINT.sub(r"\1", group[0]) for group in spellings.values()]
+        settled.sort(key=natural_order)
+        if merged := [" = ".join(group) for group in spellings.values() if len(group) > 1]:
+            notes.append(f"Spellings read as one label: {listing(merged, 4)}.")
+    else:
+        settled = [cell_text(label) for label in labels]
+        if len(set(settled)) < len(settled):
+            raise InputError(f"The label names repeat: {listing(settled)}. Give each one once.")
+    by_key = {label_key(label): column for column, label in enumerate(settled)}
+    columns = {label: column for column, label in enumerate(settled)}
+    for name in totals:
+        if name not in columns:
+            if label_key(name) not in by_key:
+                first = next(at for at, other in enumerate(names) if other == name and uses[at])
+                raise TargetError(
+                    f"{where(first)}: {name!r} is not one of the labels. {nearest(name, settled)} "
+                    "Correct the cell, or list every label (--label-names) when you fit."
+                )
+            columns[name] = by_key[label_key(name)]
+    return np.array([columns.get(name, -1) for name in names], dtype=np.intp), settled, notes
+
+
+def check_size(n_rows: int, n_labels: int) -> None:
+    """Refuse a label matrix that is past the limits, before it is made."""
+    if n_labels > MAX_LABELS:
+        raise InputError(
+            f"There are {n_labels:,} labels, and the limit is {MAX_LABELS:,}. "
+            "Check that the label columns do not hold ids or free text."
+        )
+    if n_rows * n_labels > MAX_CELLS:
+        raise InputError(
+            f"{n_rows:,} rows of {n_labels:,} labels are past the limit of {MAX_CELLS:,} cells. "
+            "Merge rare labels, or split the table."
+        )
+
+
+def label_frame(
+    values: Array, labels: Sequence[str], index: pd.Index, notes: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Return the matrix as a frame, with what the reader should know in ``attrs["notes"]``."""
+    frame = pd.DataFrame(values, columns=list(labels), index=index, copy=False)
+    frame.attrs["notes"] = list(notes)
+    return frame

@@ -1,0 +1,205 @@
+"""From rankings by name to the n × m matrix of ranks (``target="ranks"``).
+
+1 is best, and tied labels share a number. A label that a row does not rank is NaN: the model's
+``unranked`` says whether that means unknown, below the others or irrelevant.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from string import ascii_lowercase
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labeldist._base.errors import InputError, TargetError, listing
+from labeldist._base.types import Array, TableLike
+from labeldist.targets.convert_cells import (
+    LISTS,
+    as_column,
+    as_frame,
+    cell_text,
+    check_size,
+    distinct,
+    find_picks,
+    fold,
+    label_frame,
+    label_key,
+    list_separator,
+    place,
+    settle_labels,
+    split_cell,
+    spread_lists,
+    unpack,
+)
+
+_TIE = (*LISTS, set, frozenset)
+
+
+def from_rankings(
+    rankings: Iterable[Any], *, labels: Sequence[Any] | None = None, separator: str | None = None
+) -> pd.DataFrame:
+    """Convert one ranking per row, best first.
+
+    A ranking is text such as ``"b>a=c"`` or ``"b; a; c"``, a list such as ``["b", ["a", "c"]]``
+    with ties in inner lists, or a mapping from names to ranks.
+    """
+    column = as_column(rankings)
+    codes, values = distinct(column)
+    if separator is None:
+        signed = any(isinstance(value, str) and re.search("[<>=]", value) for value in values)
+        separator = ">" if signed else list_separator(values)
+    orders = []
+    for code, value in enumerate([*values, ""]):  # the last one serves the code -1
+        try:
+            orders.append(_ranked_names(value, separator))
+        except TargetError as error:
+            raise TargetError(f"{place(column, int(np.argmax(codes == code)))}: {error}") from None
+    names = [name for order in orders for name, _ in order]
+    ranks = np.array([rank for order in orders for _, rank in order], dtype=float)
+    rows, entries = spread_lists(codes, orders)
+    positions, settled, notes = settle_labels(
+        names,
+        np.bincount(entries, minlength=len(names)),
+        labels,
+        lambda entry: place(column, rows[np.argmax(entries == entry)]),
+    )
+    matrix = _rank_matrix(column, settled, rows, positions[entries], ranks[entries])
+    return label_frame(matrix, settled, column.index, notes)
+
+
+def _ranked_names(value: Any, separator: str) -> list[tuple[str, float]]:
+    value = unpack(value)
+    if isinstance(value, dict):
+        try:
+            return [(cell_text(name), float(rank)) for name, rank in value.items() if rank]
+        except (TypeError, ValueError):
+            raise TargetError(f"the ranks in {cell_text(value)} are not all numbers.") from None
+    if isinstance(value, LISTS):
+        tiers = [list(map(cell_text, tier if isinstance(tier, _TIE) else [tier])) for tier in value]
+    elif separator != ">":
+        tiers = [[name] for name in split_cell(value, separator)]
+    elif text := cell_text(value):
+        tiers = [[name.strip() for name in tier.split("=")] for tier in text.split(">")]
+        if "<" in text or not all(map(all, tiers)):
+            raise TargetError(
+                f"{text!r} is not a ranking. Write the best first, with one > or = between names, "
+                "as in b>a=c. If the names hold these signs, give --list-separator."
+            )
+    else:
+        return []
+    ranked: list[tuple[str, float]] = []
+    for tier in tiers:
+        rank = len(ranked) + 1
+        ranked += [(name, rank) for name in tier if name]
+    return ranked
+
+
+def from_choices(choices: TableLike, *, labels: Sequence[Any] | None = None) -> pd.DataFrame:
+    """Convert columns that name each row's first choice, second choice and so on, in that order."""
+    table = as_frame(choices)
+    chosen, settled, notes = _label_numbers(table, labels)
+    rows, places = np.nonzero(chosen >= 0)
+    ranks = np.cumsum(chosen >= 0, axis=1)[rows, places]
+    matrix = _rank_matrix(_rows_of(table), settled, rows, chosen[rows, places], ranks)
+    return label_frame(matrix, settled, table.index, notes)
+
+
+def from_best_worst(
+    offered: TableLike,
+    best: Iterable[Any],
+    worst: Iterable[Any],
+    *,
+    labels: Sequence[Any] | None = None,
+) -> pd.DataFrame:
+    """Rank the few labels offered in each row: the best, then the others tied, then the worst.
+
+    ``best`` and ``worst`` name a label, or point to a column of ``offered`` by letter, by number
+    from 1, or by name. Fit the result with ``unranked="unknown", ties="unordered"``.
+    """
+    table = as_frame(offered)
+    shown, settled, notes = _label_numbers(table, labels)
+    verdicts = [as_column(best), as_column(worst)]
+    if any(len(verdict) != len(table) for verdict in verdicts):
+        raise InputError(f"best and worst each need one cell for each of the {len(table)} rows.")
+    first, last = _verdict_places(verdicts, shown, settled, table.columns)
+    if (same := (first == last) & (first >= 0)).any():
+        raise TargetError(
+            f"{place(verdicts[1], int(same.argmax()))}: the same label is best and worst. "
+            "Correct one of them, or leave both empty."
+        )
+    rows, places = np.nonzero((shown >= 0) & ((first >= 0) | (last >= 0))[:, None])
+    ranks = np.where(places == first[rows], 1, 1 + (first[rows] >= 0))
+    ranks = np.where(places == last[rows], (shown >= 0).sum(axis=1)[rows], ranks)
+    matrix = _rank_matrix(_rows_of(table), settled, rows, shown[rows, places], ranks)
+    return label_frame(matrix, settled, table.index, notes)
+
+
+def _verdict_places(
+    verdicts: list[pd.Series], shown: Array, labels: list[str], columns: pd.Index
+) -> list[Array]:
+    """Return the offered column that each verdict means, or -1 where it is empty."""
+    names = [fold(cell_text(name)) for name in columns]
+    pointers = {str(at + 1): at for at in range(len(names))}
+    pointers |= {letter: at for at, letter in enumerate(ascii_lowercase[: len(names)])}
+    endings = [name.rpartition(" ")[2] if " " in name else name[-1:] for name in names]
+    if not isinstance(columns, pd.RangeIndex):
+        if len(set(endings)) == len(names):  # variety_c is C wherever it stands
+            pointers |= {ending: at for at, ending in enumerate(endings)}
+        pointers |= {name: at for at, name in enumerate(names)}
+    numbers = {label_key(label): at for at, label in enumerate(labels)}
+
+    by_name, by_pointer, filled = [], [], []
+    for verdict in verdicts:
+        codes, values = distinct(verdict)
+        keys = [label_key(cell_text(value)) for value in [*values, ""]]
+        hits = shown == np.array([numbers.get(key, -2) for key in keys])[codes, None]
+        by_name.append(np.where(hits.any(axis=1), hits.argmax(axis=1), -1))
+        pointed = np.array([pointers.get(key, -1) for key in keys])[codes]
+        by_pointer.append(np.where(shown[np.arange(len(shown)), pointed] >= 0, pointed, -1))
+        filled.append(np.array([bool(key) for key in keys])[codes])
+    # One reading holds for the whole table, since labels may themselves be called A, B and C.
+    places = min(by_name, by_pointer, key=lambda found: (np.array(found) < 0).sum())
+    for verdict, found, given in zip(verdicts, places, filled, strict=True):
+        if (lost := given & (found < 0)).any():
+            at = int(lost.argmax())
+            raise TargetError(
+                f"{place(verdict, at)}: {cell_text(verdict.iloc[at])!r} is none of those offered "
+                f"({listing(labels[label] for label in shown[at] if label >= 0)}). Give one of "
+                "their names, or the letter of its column."
+            )
+    return places
+
+
+def _label_numbers(
+    table: pd.DataFrame, labels: Sequence[Any] | None
+) -> tuple[Array, list[str], list[str]]:
+    """Return the table with each name replaced by its label's number, and a blank by -1."""
+    if not table.shape[1]:
+        raise InputError("The table has no columns. Give one column for each place.")
+    together = find_picks(table, labels)
+    numbers = np.full(table.shape, -1)
+    for at in range(table.shape[1]):
+        picks = find_picks(table.iloc[:, [at]], together.labels)
+        numbers[picks.rows, at] = picks.columns
+    return numbers, together.labels, together.notes
+
+
+def _rows_of(table: pd.DataFrame) -> pd.Series:
+    return table.iloc[:, 0].rename(None)
+
+
+def _rank_matrix(
+    source: pd.Series, labels: list[str], rows: Array, columns: Array, ranks: Array
+) -> Array:
+    check_size(len(source), len(labels))
+    matrix = np.full((len(source), len(labels)), np.nan)
+    matrix[rows, columns] = np.arange(len(rows))
+    if (overwritten := matrix[rows, columns] != np.arange(len(rows))).any():
+        at = int(overwritten.argmax())
+        raise TargetError(
+            f"{place(source, rows[at])}: {labels[columns[at]]!r} is named twice. "
+            "Name each label once in a ranking."
+        )
+    matrix[rows, columns] = ranks
+    return matrix
