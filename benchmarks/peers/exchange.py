@@ -1,6 +1,7 @@
 """How a peer's script, in its own environment, takes its input and returns its results."""
 
 import json
+import resource
 import sys
 from pathlib import Path
 
@@ -16,3 +17,8 @@ def receive():
 
 def send(**results):
     np.savez(Path(sys.argv[1]) / "out.npz", **results)
+
+
+def peak_megabytes():
+    """Return this process's peak resident memory so far (Linux)."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from labeldist._base.errors import check_choice
 from labeldist._base.storable import storable
+from labeldist._base.threads import map_blocks
 from labeldist._base.types import Array, Matrix, Tensor
 from labeldist._math.arrays import like, namespace, row_blocks, to_numpy
 
@@ -36,6 +37,7 @@ def compact(X: Matrix) -> Matrix:
     return result.T.tocsr() if by_column else result
 
 
+@storable("moments")
 @dataclass(frozen=True)
 class Moments:
     """Weighted column statistics that can be added across blocks of rows."""
@@ -51,8 +53,8 @@ class Moments:
         if sparse.issparse(X):
             return cls._of_sparse(X, weight)
         cells = 1 << (17 if isinstance(X, np.ndarray) else 27)
-        blocks = row_blocks(X.shape[0], X.shape[1], cells)
-        parts = [cls._of_dense(X[rows], weight[rows]) for rows in blocks if weight[rows].any()]
+        blocks = [rows for rows in row_blocks(X.shape[0], X.shape[1], cells) if weight[rows].any()]
+        parts = list(map_blocks(lambda rows: cls._of_dense(X[rows], weight[rows]), blocks))
         return sum(parts[1:], parts[0])
 
     @classmethod
@@ -143,3 +145,8 @@ class Scaling:
         """Return the weights and intercept that give the same scores on unscaled features."""
         weights = weights * self.factor[:, None]
         return weights, intercept - self.shift @ weights
+
+    def in_scaled_units(self, weights: Array, intercept: Array) -> tuple[Array, Array]:
+        """Undo :meth:`in_raw_units`."""
+        factor = np.where(self.factor > 0, self.factor, np.inf)
+        return weights / factor[:, None], intercept + self.shift @ weights

@@ -1,5 +1,7 @@
 """What every estimator shares: settings as fields, checked input, and output by name."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -10,11 +12,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from labeldist._base.cluster import is_dask
 from labeldist._base.errors import InputError, TargetError, check_choice, import_extra, nearest
 from labeldist._base.frames import as_frame, check_unique_columns, select_columns
 from labeldist._base.storable import storable
 from labeldist._base.types import Array, Matrix, TableLike
 from labeldist._math.scaling import compact
+from labeldist.models.dask_input import map_rows
 from labeldist.models.inputs import TrainingSet, as_matrix, check_finite, training_set
 from labeldist.targets.annotations import Annotations
 
@@ -115,6 +119,12 @@ class AnnotatedEstimator(_Settings):
         row_target: TableLike = None,
     ) -> TrainingSet:
         """Check the arguments of ``fit``, forget any earlier fit, and record the columns."""
+        with self._undone_on_failure():
+            return training_set(*self._read_columns(X, y, row_target), sample_weight, groups)
+
+    def _read_columns(
+        self, X: TableLike, y: TableLike, row_target: TableLike = None
+    ) -> tuple[Matrix, Annotations]:
         annotations = self._parse(y, None, row_target)
         frame, encoder = as_frame(X), None
         if frame is not None:
@@ -126,19 +136,26 @@ class AnnotatedEstimator(_Settings):
                 encoder = TableEncoder()
                 X = encoder.fit_transform(frame)
         matrix = self._finite(compact(as_matrix(X)), None if encoder else frame)
-        data = training_set(matrix, annotations, sample_weight, groups)
 
-        self._forget()
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
         self.labels_: Array = annotations.labels
         self.encoder_ = encoder
         self.n_features_in_ = matrix.shape[1] if frame is None else frame.shape[1]
         if frame is not None:
             self.feature_names_in_ = frame.columns.to_numpy(dtype=object)
-        return data
+        return matrix, annotations
 
-    def _forget(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+    @contextmanager
+    def _undone_on_failure(self) -> Iterator[None]:
+        """A fit that fails leaves the model as it was, never half fitted."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
 
     def _finite(self, X: TableLike, frame: pd.DataFrame | None) -> Matrix:
         matrix = as_matrix(X)
@@ -214,7 +231,8 @@ class DistributionModel(RegressorMixin, AnnotatedEstimator):
         Rows with the same value in ``groups`` stay in one fold while settings are tuned.
         ``row_target`` gives each row a kind of its own.
         """
-        return self.fit_checked(self._training_set(X, y, sample_weight, groups, row_target))
+        with self._undone_on_failure():
+            return self.fit_checked(self._training_set(X, y, sample_weight, groups, row_target))
 
     def fit_checked(self, data: TrainingSet) -> Self:
         """Fit on rows that are checked already, as a model does with the models inside it."""
@@ -223,15 +241,14 @@ class DistributionModel(RegressorMixin, AnnotatedEstimator):
         self.labels_ = data.annotations.labels
         self.mean_ = data.mean
         self.n_rows_ = len(data)
-        try:
-            self._fit(data)
-        except BaseException:
-            self._forget()
-            raise
+        self._fit(data)
         return self
 
     def predict(self, X: TableLike) -> TableLike:
         """Return one distribution for each row: n × m shares that sum to 1."""
+        if is_dask(X):
+            self._check_fitted()
+            return map_rows(lambda part: self.predict_checked(self.features(part)), X, self.labels_)
         return self._output(self.predict_checked(self.features(X)), X)
 
     def predict_checked(self, X: Matrix) -> Array:

@@ -4,6 +4,7 @@ import numbers
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from labeldist._base.errors import InputError, check_number
 from labeldist._base.types import Array
@@ -15,7 +16,7 @@ def fold_numbers(units: Array, n_folds: int, rng: np.random.Generator) -> Array:
 
     With fewer units than ``n_folds``, each unit is a fold.
     """
-    _, codes = np.unique(units, return_inverse=True)
+    codes = pd.factorize(units)[0]
     return (rng.permutation(codes.max() + 1) % n_folds)[codes]
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from labeldist._base.errors import InputError, row_name
 from labeldist._base.frames import cell_name, frame_numbers
 from labeldist._base.types import Array, Matrix, TableLike
 from labeldist.targets.annotations import Annotations
+
+_PILOT_ROWS = 20_000
+_PROBE_ROWS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,22 @@ class TrainingSet:
         targets = _row_keys(np.nan_to_num(self.annotations.values, nan=-1.0))
         return pd.factorize(features + 1j * targets)[0]
 
+    def thinned(self, n_rows: int) -> "TrainingSet":
+        """Return at most ``n_rows`` rows, spread evenly, for estimates that need not be exact."""
+        if len(self) <= n_rows:
+            return self
+        return self.take(np.arange(n_rows) * len(self) // n_rows)
+
+    @cached_property
+    def pilot(self) -> "TrainingSet":
+        """Enough rows to choose a starting point from."""
+        return self.thinned(_PILOT_ROWS)
+
+    @cached_property
+    def probe(self) -> "TrainingSet":
+        """Enough rows to measure a loss's curvature on."""
+        return self.thinned(_PROBE_ROWS)
+
     def take(self, rows: Array | slice) -> "TrainingSet":
         positions = np.arange(len(self)) if self.positions is None else self.positions
         return TrainingSet(
@@ -77,7 +96,12 @@ def _row_keys(X: Matrix) -> Array:
 
 
 def training_set(
-    X: Matrix, annotations: Annotations, sample_weight: TableLike, groups: TableLike
+    X: Matrix,
+    annotations: Annotations,
+    sample_weight: TableLike,
+    groups: TableLike,
+    *,
+    may_be_empty: bool = False,
 ) -> TrainingSet:
     """Join the checked parts, and leave out the rows that say nothing or weigh nothing."""
     n = len(annotations)
@@ -88,12 +112,16 @@ def training_set(
         )
     data = TrainingSet(X, annotations, check_weights(sample_weight, n), check_groups(groups, n))
     kept = annotations.usable & (data.sample_weight > 0)
-    if not kept.any():
-        raise InputError(
-            f"None of the {n} rows can be learned from: each has a weight of zero, no votes or no "
-            "relevant label. Check the label columns and the kind of target."
-        )
+    if not (may_be_empty or kept.any()):
+        refuse_unusable()
     return data if kept.all() else data.take(np.flatnonzero(kept))
+
+
+def refuse_unusable() -> NoReturn:
+    raise InputError(
+        "No row can be learned from: each has a weight of zero, no votes or no relevant label. "
+        "Check the label columns and the kind of target."
+    )
 
 
 def check_weights(sample_weight: TableLike, n_rows: int) -> Array:

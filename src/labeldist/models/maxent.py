@@ -1,13 +1,14 @@
 """Softmax regression on label distributions."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from labeldist._base.types import Array, Tensor
+from labeldist._base.types import Array
 from labeldist._math.simplex import softmax
 from labeldist.models.inputs import TrainingSet
-from labeldist.models.penalized import PenalizedLinearModel, Problem
+from labeldist.models.penalized import PenalizedLinearModel
 from labeldist.objectives.divergence import KullbackLeibler
-from labeldist.objectives.linear import Linear
 from labeldist.objectives.objective import Block, Layout
 
 
@@ -40,17 +41,31 @@ class MaxEnt(PenalizedLinearModel, stored_as="maxent"):
         The penalty's strength, the objective reached and the solver's steps.
     """
 
-    def _blocks(self, data: TrainingSet, layout: Layout) -> list[Block]:
-        loss = KullbackLeibler()
-        weight = data.weight / data.weight.sum()
-        return layout.blocks(data.X, weight, loss, loss.targets(data.annotations))
-
-    def _start(self, problem: Problem, alpha: float) -> Tensor:
-        log_mean = np.log(np.maximum(self.mean_, 1e-7))
-        return Linear(problem.data.X.shape[1], len(log_mean)).initial(log_mean - log_mean.mean())
-
-    def _curvature(self, scores: Array, weight: Array) -> Array:
-        return KullbackLeibler().curvature(scores, weight)
+    def _head(self, sample: TrainingSet) -> "_SoftmaxHead":
+        return _SoftmaxHead(np.ones(sample.annotations.n_labels))
 
     def _shares(self, scores: Array) -> Array:
+        return softmax(scores)
+
+
+@dataclass(frozen=True)
+class _SoftmaxHead:
+    penalty_factors: Array
+    needs_double: bool = False
+
+    def row_weight(self, data: TrainingSet) -> Array:
+        return data.weight
+
+    def blocks(self, data: TrainingSet, layout: Layout, weight: Array, offset: int) -> list[Block]:
+        loss = KullbackLeibler()
+        return layout.blocks(data.X, weight, loss, loss.targets(data.annotations))
+
+    def intercept(self, data: TrainingSet) -> Array:
+        log_mean = np.log(np.maximum(data.mean, 1e-7))
+        return log_mean - log_mean.mean()
+
+    def curvature(self, scores: Array, data: TrainingSet) -> Array:
+        return KullbackLeibler().curvature(scores, data.weight)
+
+    def shares(self, scores: Array) -> Array:
         return softmax(scores)

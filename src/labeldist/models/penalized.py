@@ -1,58 +1,51 @@
-"""Fitting a linear map under a ridge penalty, at a given strength or along a tuned path."""
+"""The estimator behind MaxEnt and DRAM: a loss on linear scores, a ridge, and ways to feed it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+import copy
+import hashlib
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import chain, count, repeat
+from operator import add
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from labeldist._base import progress
-from labeldist._base.errors import check_number
-from labeldist._base.types import Array, Matrix, Tensor
-from labeldist._math.arrays import check_device, row_blocks, to_device, to_numpy
+from labeldist._base.cluster import is_dask
+from labeldist._base.errors import InputError, check_number, import_extra
+from labeldist._base.files import PathLike
+from labeldist._base.types import Array, Matrix, TableLike, Tensor
+from labeldist._math.arrays import check_device, row_blocks, to_device
 from labeldist._math.scaling import Moments, Scaling
 from labeldist._math.simplex import SMALLEST_SHARE
-from labeldist.models.base import DistributionModel
+from labeldist.models.base import DistributionModel, dense
+from labeldist.models.dask_input import delayed_chunks
 from labeldist.models.folds import splits
-from labeldist.models.inputs import TrainingSet
-from labeldist.objectives.linear import Linear, linear_scores
-from labeldist.objectives.objective import Block, Layout, Objective, Ridge
+from labeldist.models.incremental import Memory
+from labeldist.models.inputs import TrainingSet, refuse_unusable, training_set
+from labeldist.models.linear_problem import Head, Problem, tune_alpha
+from labeldist.models.partitions import InMemory, OnCluster, OnDisk, PartitionedBlocks, Rows
+from labeldist.objectives.linear import linear_scores
+from labeldist.objectives.objective import Block, Layout
+from labeldist.solvers.checkpoint import Checkpoint
 from labeldist.solvers.kronecker import FeatureSpectrum
-from labeldist.solvers.lbfgs import LBFGS, Solution
+from labeldist.solvers.lbfgs import LBFGS
+from labeldist.targets.annotations import Annotations
 
-_PATH_RATIO = 10**0.5
-_PATH_LENGTH = 26
-_ENOUGH_HELD_OUT = 4000
-_PROBE_ROWS = 512
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Training rows made ready for a linear model. The blocks' weights add up to 1."""
-
-    data: TrainingSet
-    layout: Layout
-    spectrum: FeatureSpectrum
-    blocks: Sequence[Block]
-
-    def scores(self, parameters: Tensor, rows: Array | slice) -> Array:
-        stacked = to_numpy(parameters).reshape(self.data.X.shape[1] + 1, -1)
-        weights, intercept = self.layout.scaling.in_raw_units(stacked[:-1], stacked[-1])
-        return linear_scores(self.data.X[rows], weights, intercept)
-
-    def restricted(self, rows: Array) -> "Problem":
-        """Give all weight to ``rows``. A fold then needs no copy of the features."""
-        weight = np.zeros(len(self.data))
-        for block in self.blocks:
-            weight[block.rows] = to_numpy(block.weight)
-        kept = np.zeros_like(weight)
-        kept[rows] = weight[rows] / weight[rows].sum()
-        return replace(self, blocks=[block.reweighted(kept) for block in self.blocks])
+_SINGLE_PRECISION_CELLS = 1 << 16
 
 
 class PenalizedLinearModel(DistributionModel):
-    """Minimises a mean loss on linear scores + alpha·‖W‖², intercepts aside."""
+    """Minimises a mean loss on linear scores + alpha·‖W‖², intercepts aside.
+
+    What needs no exact answer (alpha, the starting point, the preconditioner) comes from an even
+    sample of at most 50,000 rows. The objective itself always covers every row.
+    """
 
     alpha: float | str = "auto"
     standardize: bool | str = "auto"
@@ -61,37 +54,14 @@ class PenalizedLinearModel(DistributionModel):
     tol: float = 1e-7
     device: str = "cpu"
 
-    def _blocks(self, data: TrainingSet, layout: Layout) -> list[Block]:
-        """Return the rows with their losses, under weights that add up to 1."""
-        raise NotImplementedError
-
-    def _start(self, problem: Problem, alpha: float) -> Tensor:
-        raise NotImplementedError
-
-    def _curvature(self, scores: Array, weight: Array) -> Array:
-        """Return the loss's mean Hessian in the scores, or a fair guess at it."""
+    def _head(self, sample: TrainingSet) -> Head:
         raise NotImplementedError
 
     def _shares(self, scores: Array) -> Array:
         raise NotImplementedError
 
-    def _solver(self, *, tuning: bool) -> LBFGS:
-        return LBFGS(self.max_iter, max(self.tol, 1e-4) if tuning else self.tol)
-
-    def _fit(self, data: TrainingSet) -> None:
-        self._check_settings()
-        problem = self._problem(data)
-        if self.alpha == "auto":
-            self.alpha_, start = self._tune(problem)
-        else:
-            self.alpha_ = float(self.alpha)
-            start = self._start(problem, self.alpha_)
-        with progress.task(f"Fitting {type(self).__name__}, step") as advance:
-            solution = self._solve(problem, self.alpha_, start, on_step=lambda _: advance())
-        solution.warn_unless_converged(type(self).__name__)
-        stacked = to_numpy(solution.parameters).reshape(data.X.shape[1] + 1, -1)
-        self.coef_, self.intercept_ = problem.layout.scaling.in_raw_units(stacked[:-1], stacked[-1])
-        self.n_iter_, self.loss_ = max(solution.n_iter, 1), solution.value
+    def _solver(self, *, rough: bool = False) -> LBFGS:
+        return LBFGS(self.max_iter, max(self.tol, 1e-4) if rough else self.tol)
 
     def _check_settings(self) -> None:
         if self.alpha != "auto":
@@ -100,89 +70,288 @@ class PenalizedLinearModel(DistributionModel):
         check_number("tol", self.tol)
         check_device(self.device)
 
-    def _problem(self, data: TrainingSet) -> Problem:
-        moments = Moments.of(data.X, data.weight)
-        scaling = Scaling.from_moments(
-            moments, self.standardize, center=not sparse.issparse(data.X)
-        )
-        layout = Layout(scaling, self._precision(data), self.device)
-        spectrum = FeatureSpectrum.of(data.X, data.weight, scaling, moments)
-        return Problem(data, layout, spectrum, self._blocks(data, layout))
+    def _prepared(self, rows: Rows) -> Rows:
+        """Return the rows with the features that the linear map reads."""
+        return rows
 
-    def _precision(self, data: TrainingSet) -> type:
-        """Single precision halves the time of large fits; sums are kept in double."""
-        large = data.X.size + data.annotations.values.size > 1 << 16
-        return np.float32 if large and self.tol >= 1e-8 else np.float64
+    def _inputs(self, X: Matrix) -> Matrix:
+        """Return what the fitted linear map reads."""
+        return X
 
-    def _solve(
+    @property
+    def _map_scaling(self) -> bool | str:
+        """How to standardise what the linear map reads."""
+        return self.standardize
+
+    def _refined(self, problem: Problem, alpha: float, start: Tensor) -> tuple[Head, Tensor]:
+        """Learn, on the sample, whatever the head learns beside the weights."""
+        return problem.head, start
+
+    def _finish(self, sample: TrainingSet) -> None:
+        """Adjust the fitted model, given the sample with the linear map's features."""
+
+    def fit(
         self,
-        problem: Problem,
-        alpha: float,
-        start: Tensor,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: TableLike = None,
+        groups: TableLike = None,
+        row_target: TableLike = None,
+    ) -> Self:
+        """Learn from features ``X`` and annotations ``y`` of the kind ``target``.
+
+        Rows with the same value in ``groups`` stay in one fold while alpha is tuned.
+        ``row_target`` gives each row a kind of its own. A Dask array or frame is fitted partition
+        by partition: on the current Dask client, or through a temporary folder if there is none.
+        """
+        if not is_dask(X):
+            return super().fit(X, y, sample_weight, groups, row_target)
+        chunks = delayed_chunks(X, y, sample_weight, groups, row_target)
+        try:
+            client = import_extra("distributed", "dask", "Dask input").get_client()
+        except ValueError:
+            return self.fit_chunks(chunk.compute() for chunk in chunks)
+        with self._undone_on_failure():
+            read = self._chunk_reader(chunks[0].compute() if chunks else None, client)
+            on_workers = OnCluster(client, lambda _: client.compute(chunks))
+            self._fit_rows(self._gathered(on_workers.map(read, count())))
+        return self
+
+    def fit_chunks(
+        self,
+        chunks: Iterable[Sequence[TableLike]],
         *,
-        tuning: bool = False,
-        on_step: Callable[[Tensor], None] | None = None,
-    ) -> Solution:
-        n, q = problem.data.X.shape
-        probe = slice(None, None, max(1, n // _PROBE_ROWS))
-        curvature = self._curvature(problem.scores(start, probe), problem.data.weight[probe])
-        start = to_device(start, self.device)
-        objective = Objective(Linear(q, len(curvature)), problem.blocks, [Ridge(alpha)])
-        precondition = problem.spectrum.preconditioner(curvature, alpha, start)
-        return self._solver(tuning=tuning).minimize(objective, start, precondition, on_step)
+        work_folder: PathLike | None = None,
+        checkpoint: PathLike | None = None,
+        client: Any = None,
+    ) -> Self:
+        """Fit on more rows than memory holds, to the same optimum as :meth:`fit`.
 
-    def _tune(self, problem: Problem) -> tuple[float, Tensor]:
-        """Lower alpha step by step on all folds at once, each starting from its last solution."""
-        data = problem.data
-        alpha = 10.0 ** np.ceil(np.log10(max(problem.spectrum.variances.max(), 1e-12)) + 0.5)
-        start = self._start(problem, alpha)
-        folds = splits(data, self.cv, self._rng())
-        held_out = np.cumsum([len(test) for _, test in folds])
-        folds = folds[: np.searchsorted(held_out, _ENOUGH_HELD_OUT) + 1]
-        if not folds:
-            return alpha, start
-        parts = [problem.restricted(train) for train, _ in folds]
-        tested = np.concatenate([test for _, test in folds])
-        truth, weight = data.annotations.take(tested), data.weight[tested]
+        Each chunk holds the arguments of ``fit``, from ``(X, y)`` on. The chunks are read once,
+        into a temporary folder inside ``work_folder``, and from there to the workers of a Dask
+        ``client`` if one is given. With a ``checkpoint`` file, an interrupted fit of the same data
+        and settings goes on where it stopped.
+        """
+        stream = iter(chunks)
+        with self._undone_on_failure(), tempfile.TemporaryDirectory(dir=work_folder) as folder:
+            first = next(stream, None)
+            read = self._chunk_reader(first, client)
+            spool = OnDisk(map(read, chain([first], stream), count()), Path(folder))
+            if client is None:
+                self._fit_rows(self._gathered(spool), checkpoint)
+            else:
+                sent = OnCluster(client, lambda _: [client.scatter(p, hash=False) for p in spool])
+                self._fit_rows(self._gathered(sent), checkpoint)
+        return self
 
-        points, losses, best = [start] * len(folds), [], (np.inf, alpha, start)
-        with progress.task("Tuning alpha, value") as advance:
-            for _ in range(_PATH_LENGTH):
-                points = [
-                    self._solve(part, alpha, point, tuning=True).parameters
-                    for part, point in zip(parts, points, strict=True)
-                ]
-                scores = [
-                    problem.scores(p, test) for p, (_, test) in zip(points, folds, strict=True)
-                ]
-                shares = self._shares(np.concatenate(scores))
-                losses.append(np.average(truth.loss(shares), weights=weight))
-                if losses[-1] < best[0]:
-                    best = losses[-1], alpha, sum(points) / len(points)
+    def _chunk_reader(self, first: Any, client: Any) -> Callable[[Any, int], TrainingSet]:
+        """Take the columns from the first chunk, and return what checks each chunk against them."""
+        self._check_settings()
+        if client is not None and self.device != "cpu":
+            raise InputError(
+                "A fit on a cluster runs on its CPUs. Leave out device or the cluster."
+            )
+        if first is None:
+            raise InputError("There are no rows to fit on. Give at least one chunk of (X, y).")
+        X = self._read_columns(first[0], first[1], (*first, None, None, None)[4])[0]
+        return _ChunkReader(copy.copy(self), sparse.issparse(X))
+
+    def _gathered(self, partitions: Any) -> Rows:
+        rows = Rows.gather(partitions)
+        if rows is None:
+            refuse_unusable()
+        return rows
+
+    def _fit(self, data: TrainingSet) -> None:
+        self._check_settings()
+        self._fit_rows(Rows.of(data))
+
+    def _fit_rows(self, rows: Rows, checkpoint: PathLike | None = None) -> None:
+        rows = self._prepared(rows)
+        sample, partitions = rows.sample, rows.partitions
+        in_memory = isinstance(partitions, InMemory)
+        if in_memory and len(rows) > len(sample):
+            partitions = partitions.map(_with_features_on, repeat(self.device))
+        reference = None if in_memory else sample.annotations
+        head = self._head(sample)
+        summaries = [s for s in partitions.each(_summarize, repeat((head, reference))) if s]
+        moments, means, weights = zip(*summaries, strict=True)
+        self.moments_: Moments = reduce(add, moments)
+        self.mean_ = np.average(means, axis=0, weights=[part.weight for part in moments])
+        self.n_rows_ = len(rows)
+
+        problem = self._problem(head, sample, self.moments_).on_sample()
+        if self.alpha == "auto":
+            folds = splits(sample, self.cv, self._rng())
+            alpha, start = tune_alpha(problem, self._solver(rough=True), folds)
+            self.alpha_ = alpha * len(sample) / len(rows)  # the same prior, with more evidence
+        else:
+            alpha, start = float(self.alpha), problem.start()
+            self.alpha_ = alpha
+            if len(rows) >= 4 * len(sample):
+                start = problem.solve(self._solver(rough=True), alpha, start).parameters
+        head, start = self._refined(problem, alpha, start)
+        if not in_memory or len(rows) > len(sample) or head is not problem.head:
+            problem = replace(problem, head=head, terms=())
+            jobs = [(head, reference, problem.layout, sum(weights), at) for at in rows.offsets]
+            problem = replace(problem, terms=[PartitionedBlocks(partitions.map(_blocks, jobs))])
+        self._solve(problem, start, checkpoint)
+        self._finish(sample)
+
+    def _problem(self, head: Head, sample: TrainingSet, moments: Moments) -> Problem:
+        scaling = Scaling.from_moments(
+            moments, self._map_scaling, center=not sparse.issparse(sample.X)
+        )
+        # Single precision halves the time of large fits; sums are kept in double.
+        large = sample.X.size + sample.annotations.values.size > _SINGLE_PRECISION_CELLS
+        single = large and self.tol >= 1e-8 and not head.needs_double
+        layout = Layout(scaling, np.float32 if single else np.float64, self.device)
+        spectrum = FeatureSpectrum.of(sample.X, sample.weight, scaling, moments)
+        return Problem(head, sample, layout, spectrum)
+
+    def _solve(self, problem: Problem, start: Tensor, checkpoint: PathLike | None = None) -> Tensor:
+        saved = None
+        if checkpoint is not None:
+            facts = (
+                self.get_params(),
+                self.n_rows_,
+                self.moments_.mean.tolist(),
+                self.mean_.tolist(),
+            )
+            saved = Checkpoint(Path(checkpoint), hashlib.sha256(repr(facts).encode()).hexdigest())
+            start = start if (resumed := saved.read()) is None else resumed
+        with progress.task(f"Fitting {type(self).__name__}, step") as advance:
+
+            def on_step(parameters: Tensor) -> None:
+                if saved:
+                    saved.offer(parameters)
                 advance()
-                alpha /= _PATH_RATIO
-                if _path_is_done(losses, alpha, problem.spectrum.variances):
-                    break
-        return float(best[1]), best[2]
+
+            solution = problem.solve(self._solver(), self.alpha_, start, on_step)
+        if saved:
+            saved.remove()
+        solution.warn_unless_converged(type(self).__name__)
+        self.coef_, self.intercept_ = problem.in_raw_units(solution.parameters)
+        self.n_iter_, self.loss_ = max(solution.n_iter, 1), solution.value
+        return solution.parameters
+
+    def partial_fit(
+        self,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: TableLike = None,
+        groups: TableLike = None,
+        row_target: TableLike = None,
+    ) -> Self:
+        """Learn from one more batch of rows, without forgetting the earlier ones.
+
+        With ``alpha="auto"``, the first batch tunes it, and it shrinks as the rows add up.
+        """
+        if not self.__sklearn_is_fitted__():
+            self.fit(X, y, sample_weight, groups, row_target)
+            return self
+        self._check_settings()
+        features = self._inputs(self.features(X))
+        annotations = self.annotations(y, row_target=row_target)
+        data = training_set(features, annotations, sample_weight, groups, may_be_empty=True)
+        if len(data):
+            updated = copy.copy(self)  # a failed batch leaves the model as it was
+            updated._add_batch(data)
+            vars(self).update(vars(updated))
+        return self
+
+    def _add_batch(self, data: TrainingSet) -> None:
+        head, past, new = self._head(data), self.moments_, Moments.of(data.X, data.weight)
+        self.moments_ = past + new
+        share = new.weight / self.moments_.weight
+        problem = self._problem(head, data, self.moments_)
+        scaling, score_map = problem.layout.scaling, problem.score_map
+        centre = np.vstack(scaling.in_scaled_units(self.coef_, self.intercept_)).ravel()
+        batch = Memory.of(data, new, problem.curvature(centre))
+        memory = getattr(self, "memory_", None) or batch.standing_for(past, len(data))
+
+        # At the last solution, the past loss's gradient cancelled that of the ridge.
+        before = Scaling.from_moments(
+            past, self._map_scaling, center=bool(scaling.shift.any())
+        ).factor
+        rescale = scaling.factor / np.where(before > 0, before, np.inf) ** 2
+        slope = score_map.initial(np.zeros(score_map.n_outputs))
+        pull = self.alpha_ * head.penalty_factors * self.coef_ * rescale[:, None]
+        score_map.split(slope)[0][:] = -2 * pull
+        past_loss = memory.as_term(past, scaling, to_device(centre, self.device), slope, 1 - share)
+
+        weight = head.row_weight(data)
+        blocks = head.blocks(data, problem.layout, share * weight / weight.sum(), self.n_rows_)
+        covariance = memory.joined(past, batch, new).covariance
+        spectrum = FeatureSpectrum.from_covariance(self.moments_, scaling, covariance)
+        problem = replace(problem, spectrum=spectrum, terms=[*blocks, past_loss])
+        self.alpha_ = self.alpha_ * (1 - share) if self.alpha == "auto" else float(self.alpha)
+        solved = self._solve(problem, centre)
+        self.memory_ = memory.joined(past, replace(batch, curvature=problem.curvature(solved)), new)
+        self.mean_ = (1 - share) * self.mean_ + share * data.mean
+        self.n_rows_ += len(data)
 
     def _predict(self, X: Matrix) -> Array:
         shares = np.empty((X.shape[0], len(self.labels_)))
-        for rows in row_blocks(len(shares), len(self.intercept_), 1 << 16):
-            shares[rows] = self._shares(self._scores(X[rows]))
+        for rows, scores in self._score_blocks(X):
+            shares[rows] = self._shares(scores)
         return np.maximum(shares, SMALLEST_SHARE, out=shares)
+
+    def _score_blocks(self, X: Matrix) -> Iterator[tuple[slice, Array]]:
+        for rows in row_blocks(X.shape[0], len(self.intercept_), 1 << 16):
+            yield rows, self._scores(X if rows.stop - rows.start == X.shape[0] else X[rows])
 
     def _scores(self, X: Matrix) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = linear_scores(X, self.coef_, self.intercept_)
-        return np.fmax(np.fmin(scores, 1e300), -1e300)
+            scores = linear_scores(self._inputs(X), self.coef_, self.intercept_)
+        return np.fmax(np.fmin(scores, 1e150, out=scores), -1e150, out=scores)
 
 
-def _path_is_done(losses: list[float], alpha: float, variances: Array) -> bool:
-    """Stop once held-out loss has clearly turned up, or the penalty no longer holds anything back."""
-    if len(losses) < 3:
-        return False
-    best = min(losses)
-    turned = losses[-1] > losses[-2] > best and losses[-1] > 1.01 * best
-    flat = np.ptp(losses[-3:]) < 1e-3 * best + 1e-9
-    felt = variances[variances > 1e-9 * variances.max()]
-    return bool(turned or (flat and alpha < 1e-3 * felt.min(initial=np.inf)))
+class _ChunkReader:
+    """Checks a chunk against the columns of the first, and stores it as that one is stored."""
+
+    def __init__(self, model: PenalizedLinearModel, is_sparse: bool) -> None:
+        self.model, self.is_sparse = model, is_sparse
+
+    def __call__(self, chunk: Sequence[TableLike], number: int) -> TrainingSet:
+        X, y, sample_weight, groups, row_target = (*chunk, None, None, None)[:5]
+        try:
+            X = (sparse.csr_array if self.is_sparse else dense)(self.model.features(X))
+            annotations = self.model.annotations(y, row_target=row_target)
+            data = training_set(X, annotations, sample_weight, groups, may_be_empty=True)
+        except InputError as error:
+            if isinstance(y, pd.DataFrame) and y.index.name:  # its rows have their own numbers
+                raise
+            raise type(error)(f"In chunk {number}: {error}") from None
+        if groups is None:
+            return data
+        codes = pd.util.hash_array(np.asarray(groups))  # the same group has the same code anywhere
+        return replace(data, groups=codes if data.positions is None else codes[data.positions])
+
+
+def _with_features_on(data: TrainingSet, device: str) -> TrainingSet:
+    """Send dense features to the GPU once, for both their statistics and their scaling."""
+    if device == "cpu" or sparse.issparse(data.X):
+        return data
+    return data.with_features(to_device(data.X, device))
+
+
+def _among(data: TrainingSet, reference: Annotations | None) -> TrainingSet:
+    if reference is None:
+        return data
+    return replace(data, annotations=replace(data.annotations, reference=reference))
+
+
+def _summarize(data: TrainingSet, job: tuple[Head, Any]) -> tuple[Moments, Array, float] | None:
+    if not len(data):
+        return None
+    data = _among(data, job[1])
+    return Moments.of(data.X, data.weight), data.mean, job[0].row_weight(data).sum()
+
+
+def _blocks(data: TrainingSet, job: tuple[Head, Any, Layout, float, int]) -> list[Block]:
+    head, reference, layout, total_weight, offset = job
+    if not len(data):
+        return []
+    data = _among(data, reference)
+    return head.blocks(data, layout, head.row_weight(data) / total_weight, offset)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
+from labeldist._base.threads import map_blocks
 from labeldist._base.types import Array, Matrix, Tensor
 from labeldist._math.arrays import like, namespace, row_blocks, to_device
 from labeldist._math.scaling import Scaling
@@ -46,13 +47,14 @@ class Penalty(Protocol):
 
 @dataclass(frozen=True)
 class Ridge:
-    """alpha · ‖W‖²."""
+    """alpha · ‖W‖², with column j counted ``factors[j]`` times."""
 
     alpha: float
+    factors: Tensor = 1.0
 
     def value_and_gradient(self, weights: Tensor) -> tuple[float, Tensor]:
-        flat = weights.reshape(-1)
-        return self.alpha * float(flat @ flat), 2 * self.alpha * weights
+        gradient = (2 * self.alpha * self.factors) * weights
+        return float(gradient.reshape(-1) @ weights.reshape(-1)) / 2, gradient
 
 
 @dataclass(frozen=True)
@@ -89,14 +91,16 @@ class Layout:
     dtype: type = np.float64
     device: str = "cpu"
 
-    def split(self, X: Matrix, row_size: int) -> Iterable[slice]:
+    def split(self, X: Matrix, row_size: int, n_rows: int | None = None) -> Iterable[slice]:
         """Split rows so that a block and its ``row_size`` working numbers a row stay in cache."""
-        n, q = X.shape
+        n, q = n_rows or X.shape[0], X.shape[1]
         if self.device.startswith("cuda"):
             return row_blocks(n, row_size + (0 if sparse.issparse(X) else q // 8), 1 << 27)
         if sparse.issparse(X):
             # Each block yields a dense gradient, which must not cost more than its products.
-            return row_blocks(n, row_size, max(1 << 17, 8 * row_size * q * n // max(X.nnz, 1)))
+            return row_blocks(
+                n, row_size, max(1 << 17, 8 * row_size * q * X.shape[0] // max(X.nnz, 1))
+            )
         return row_blocks(n, row_size + q // 4, max(1 << 17, 64 * q))
 
     def block(
@@ -115,10 +119,11 @@ class Layout:
     def blocks(self, X: Matrix, weight: Array, loss: Loss, targets: Sequence[Array]) -> list[Block]:
         """Prepare all rows for one loss, whose ``targets`` have a first axis of n."""
         width = max(target[0].size for target in targets)
-        return [
-            self.block(X, rows, weight, loss, [target[rows] for target in targets])
-            for rows in self.split(X, 2 * width)
-        ]
+
+        def prepare(rows: slice) -> Block:
+            return self.block(X, rows, weight, loss, [target[rows] for target in targets])
+
+        return list(map_blocks(prepare, list(self.split(X, 2 * width))))
 
     def _place(self, array: Array) -> Tensor:
         if not isinstance(array, np.ndarray):
@@ -135,6 +140,19 @@ class DataTerm(Protocol):
     ) -> tuple[Tensor, Tensor]: ...
 
 
+def summed(
+    blocks: Sequence[DataTerm], score_map: ScoreMap, parameters: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Add up the blocks' values and gradients, always in the same order."""
+    spread = map_blocks if isinstance(parameters, np.ndarray) else map
+    results = spread(lambda block: block.value_and_gradient(score_map, parameters), blocks)
+    total, gradient = next(results)
+    for block_value, block_gradient in results:
+        total = total + block_value
+        gradient += block_gradient
+    return total, gradient
+
+
 @dataclass(frozen=True)
 class Objective:
     """Call it with flat parameters for the value and the gradient.
@@ -147,11 +165,7 @@ class Objective:
     penalties: Sequence[Penalty] = ()
 
     def __call__(self, parameters: Tensor) -> tuple[float, Tensor]:
-        total, gradient = self.blocks[0].value_and_gradient(self.score_map, parameters)
-        for block in self.blocks[1:]:
-            block_value, block_gradient = block.value_and_gradient(self.score_map, parameters)
-            total += block_value
-            gradient += block_gradient
+        total, gradient = summed(self.blocks, self.score_map, parameters)
         value = float(total)
         pairs = zip(*map(self.score_map.weights, (parameters, gradient)), strict=True)
         for weights, weight_gradient in pairs:

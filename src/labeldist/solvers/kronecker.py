@@ -10,7 +10,7 @@ from labeldist._math.arrays import like, namespace
 from labeldist._math.scaling import Moments, Scaling
 from labeldist.solvers.lbfgs import Preconditioner
 
-_MAX_ROTATED = 1536
+MAX_ROTATED = 1536
 
 
 @dataclass(frozen=True)
@@ -27,31 +27,47 @@ class FeatureSpectrum:
     ) -> "FeatureSpectrum":
         """Find the principal axes where that costs little beside the fit, else use the columns."""
         moments = Moments.of(X, weight) if moments is None else moments
-        mean = (moments.mean - scaling.shift) * scaling.factor
-        variances = moments.variance * moments.varies * scaling.factor**2
         n, q = X.shape
-        if q > _MAX_ROTATED or q * q > max(8 * X.size, 1 << 14):
-            return cls(mean, variances, None)
+        if q > MAX_ROTATED or q * q > max(8 * X.size, 1 << 14):
+            return cls.from_covariance(moments, scaling, None)
         rows = slice(None, None, max(1, n // max(4096, 16 * q)))
-        root = np.sqrt(weight[rows] / weight[rows].sum())[:, None]
-        sample = scaling.apply(X[rows])
-        sample = ((sample.toarray() if sparse.issparse(sample) else sample) - mean) * root
-        covariance = sample.T @ sample
+        sample = (X[rows].toarray() if sparse.issparse(X) else X[rows]) - moments.mean
+        sample *= np.sqrt(weight[rows] / weight[rows].sum())[:, None]
+        return cls.from_covariance(moments, scaling, sample.T @ sample)
+
+    @classmethod
+    def from_covariance(
+        cls, moments: Moments, scaling: Scaling, covariance: Array | None
+    ) -> "FeatureSpectrum":
+        """``covariance`` is that of the unscaled features, or of a sample of them."""
+        factor = scaling.factor * moments.varies
+        mean, variances = (
+            (moments.mean - scaling.shift) * scaling.factor,
+            moments.variance * factor**2,
+        )
+        # Beside far larger columns, rounding would hide the axes of the small ones.
+        if covariance is None or variances.max() > 1e10 * variances[variances > 0].min(
+            initial=np.inf
+        ):
+            return cls(mean, variances, None)
+        covariance = covariance * np.outer(factor, factor)
         # A column that is rare in the sample keeps the variance that it has over all rows.
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), variances / 2))
-        deviations = np.sqrt(variances[variances > 0])
-        if deviations.size and deviations.max() > 1e5 * deviations.min():
-            return cls(mean, variances, None)  # rounding would hide the small columns' axes
         variances, axes = np.linalg.eigh(covariance)
         return cls(mean, np.maximum(variances, 1e-13 * variances.max()), axes)
 
-    def preconditioner(self, curvature: Array, alpha: float, start: Tensor) -> Preconditioner:
-        """Invert the Hessian of a loss with this mean ``curvature`` in the scores + alpha·‖W‖².
+    def preconditioner(
+        self, curvature: Array, alpha: float, start: Tensor, factors: Array | None = None
+    ) -> Preconditioner:
+        """Invert the Hessian of a loss with this mean ``curvature`` in the scores, plus a ridge.
 
         It works on the parameters of ``objectives.linear.Linear``, in arrays like ``start``.
+        ``factors`` are those of the ridge.
         """
-        stiffness, directions = np.linalg.eigh(curvature)
-        stiffness = np.maximum(stiffness, 1e-4 * stiffness.max())
+        units = np.ones(len(curvature)) if factors is None else np.maximum(factors, 0.1) ** -0.5
+        stiffness, directions = np.linalg.eigh(curvature * np.outer(units, units))
+        stiffness = np.maximum(stiffness, max(1e-4 * stiffness.max(), 1e-30))
+        directions *= units[:, None]
         in_weights = np.outer(self.variances, stiffness) + 2 * alpha
         softness = np.divide(1, in_weights, out=np.zeros_like(in_weights), where=in_weights > 0)
         softness, stiffness, directions, mean = (

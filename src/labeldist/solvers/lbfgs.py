@@ -42,11 +42,15 @@ class Solution:
 
 @dataclass(frozen=True)
 class LBFGS:
-    """Stops once ``patience`` steps in a row promise less than tol · max(|value|, ``floor``)."""
+    """Stops once ``patience`` steps in a row promise a fall of less than tol · scale.
+
+    Without a ``scale``, it is the size of the value, but at least ``floor``.
+    """
 
     max_iter: int = 500
     tol: float = 1e-7
     floor: float = 1e-4
+    scale: float | None = None
     patience: int = 2
     history: int = 10
 
@@ -66,7 +70,7 @@ class LBFGS:
         for n_iter in range(self.max_iter + 1):
             direction = _direction(gradient, natural, pairs)
             slope = float(gradient @ direction)
-            enough = self.tol * max(abs(value), self.floor)
+            enough = self.tol * (self.scale or max(abs(value), self.floor))
             calm = calm + 1 if -slope / 2 <= enough else 0
             if calm >= self.patience or -slope / 2 <= 1e-3 * enough:
                 return Solution(point, value, n_iter, True)

@@ -41,6 +41,8 @@ class Annotations:
     labels: Array
     ties: str = "equal"
     vote_weight: str = "auto"
+    reference: "Annotations | None" = None
+    """The rows that estimates across rows come from, where these are one part of many."""
 
     @classmethod
     def parse(
@@ -99,6 +101,14 @@ class Annotations:
             vars(part)["stated_shares"] = self.stated_shares[rows]
         if "orders" in vars(self):
             vars(part)["orders"] = self.orders.take(rows)
+        return part
+
+    def view(self, rows: Array | slice) -> "Annotations":
+        """Return some rows with the shares that they have here, among all the others."""
+        stated = self.stated_shares[rows]
+        part = self.take(rows)
+        shares = stated if self.shares is self.stated_shares else self.shares[rows]
+        vars(part).update(stated_shares=stated, shares=shares)
         return part
 
     @property
@@ -222,7 +232,13 @@ class Annotations:
         weight = given * self.usable
         counted = self.kind == COUNTS
         if counted.any():
-            weight[counted] *= vote_weights(self.values[counted], self.vote_weight, given[counted])
+            typical = self.values if counted.all() else self.values[counted]
+            typical_weight = given[counted]
+            if self.reference is not None:
+                typical = self.reference.values[self.reference.kind == COUNTS]
+                typical_weight = np.ones(len(typical))
+            votes = self.votes[counted]
+            weight[counted] *= vote_weights(votes, self.vote_weight, typical, typical_weight)
         return weight
 
     def loss(self, predicted: Array) -> Array:
@@ -249,7 +265,7 @@ class Annotations:
         draws[rows] = self.draws_as_shares(degrees, rows).transpose(0, 2, 1)
         return draws
 
-    def draws_as_shares(self, degrees: Array, rows: Array) -> Array:
+    def draws_as_shares(self, degrees: Array, rows: Array | slice) -> Array:
         """Normalise n × m × L draws for ``rows``, moved as their ``shares`` were moved."""
         draws = normalize(degrees)
         if self.shares is self.stated_shares:

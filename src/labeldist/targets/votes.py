@@ -26,16 +26,17 @@ def dispersion(counts: Array, sample_weight: Array) -> float:
     return float(np.clip(1 - np.average(1 - agree, weights=weight) / between, _LEAST_DISPERSION, 1))
 
 
-def vote_weights(counts: Array, rule: str, sample_weight: Array) -> Array:
+def vote_weights(votes: Array, rule: str, typical: Array, typical_weight: Array) -> Array:
     """Return each tally's weight, on a scale where an exact distribution has 1.
 
     The frequencies of N votes vary around the mean in proportion to ρ + (1 − ρ)/N, and an exact
-    distribution in proportion to ρ. The "auto" weight is their ratio.
+    distribution in proportion to ρ. The "auto" weight is their ratio, with ρ from the ``typical``
+    tallies.
     """
-    votes = counts.sum(axis=1)
     if rule == "equal":
         return (votes > 0).astype(np.float64)
     if rule == "votes":
-        return votes / max((sample_weight @ votes) / max(sample_weight @ (votes > 0), 1e-300), 1)
-    rho = dispersion(counts, sample_weight)
+        sizes = typical.sum(axis=1)
+        return votes / max((typical_weight @ sizes) / max(typical_weight @ (sizes > 0), 1e-300), 1)
+    rho = dispersion(typical, typical_weight)
     return votes * rho / (1 + np.maximum(votes - 1, 0) * rho)

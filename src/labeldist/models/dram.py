@@ -1,0 +1,272 @@
+"""DRAM: a mixture of Dirichlets whose weights and concentrations depend on the features."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from labeldist._base.errors import check_choice, check_number
+from labeldist._base.types import Array, Matrix, TableLike, Tensor
+from labeldist._math.arrays import row_blocks
+from labeldist._math.simplex import normalize, softmax
+from labeldist.models.dram_basis import KernelBasis
+from labeldist.models.dram_head import (
+    DirichletHead,
+    detection_limit,
+    families,
+    matching_concentration,
+)
+from labeldist.models.dram_scoring import DrawWeights, effective_share
+from labeldist.models.inputs import TrainingSet, training_set
+from labeldist.models.linear_problem import Head, Problem
+from labeldist.models.partitions import InMemory, Rows
+from labeldist.models.penalized import PenalizedLinearModel
+from labeldist.objectives.dirichlet import LINKS, Mixture
+from labeldist.objectives.linear import linear_scores
+from labeldist.objectives.scoring import BY_NAME, Flat, ScoringFunction
+from labeldist.solvers.lbfgs import LBFGS
+from labeldist.targets.kinds import COUNTS
+
+_SCORING_ROUNDS = 3
+_SCORING_CELLS = 200_000
+_POSTERIOR_DRAWS = 128
+
+
+class DRAM(PenalizedLinearModel, stored_as="dram"):
+    """A conditional Dirichlet mixture (Lu & Jia 2022): p(d | x) = Σ π_k(x)·Dir(d | a_k(x)).
+
+    ``predict`` gives its mean; ``predict_std``, ``sample`` and ``log_density`` give the rest.
+
+    Parameters
+    ----------
+    target, unranked, ties, missing, vote_weight, alpha, standardize, cv, device, random_state
+        As for :class:`MaxEnt`.
+    n_components
+        K. With 1, distributions and counts give Dirichlet regression.
+    n_samples
+        The draws from the range of each ranking or 0/1 row. "auto" is 20, or 4 above 50,000 rows
+        without a scoring function: their noise averages out over the rows.
+    scoring
+        φ, which weighs the draws: "flat", "gaussian", "sharp", "even", "single-peak",
+        "neighbors" or your own :class:`~labeldist.objectives.scoring.ScoringFunction`.
+    basis, n_basis
+        "linear", or "rbf" for a non-linear map through ``n_basis`` kernel features.
+    link
+        From scores to concentrations: "softplus", as in the paper, or "log".
+    gate_penalty
+        The gate's multiple of ``alpha``. One of its weights moves a whole distribution, so it
+        overfits sooner than a weight of one concentration does.
+    match_mean
+        Whether to rescale each label's concentrations so that the mean prediction is the training
+        mean, which the likelihood does not ensure. "auto" does when it tunes ``alpha`` too.
+    max_iter, tol
+        The solver stops when steps promise under ``tol`` nats a row, or a thousandth of that for
+        one component, which converges fast.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        The linear map: m columns for each component, then K for the gate if K > 1.
+    theta_, effective_share_
+        With a scoring function: its parameters, and the mean share of a row's draws that count.
+    """
+
+    n_components: int = 3
+    n_samples: int | str = "auto"
+    scoring: str | ScoringFunction = "flat"
+    basis: str = "linear"
+    n_basis: int = 300
+    link: str = "softplus"
+    gate_penalty: float = 10.0
+    match_mean: bool | str = "auto"
+    tol: float = 3e-4
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_number("n_components", self.n_components, 1, 100, whole=True)
+        if self.n_samples != "auto":
+            check_number("n_samples", self.n_samples, 1, 10_000, whole=True)
+        if not isinstance(self.scoring, ScoringFunction):
+            check_choice("scoring", self.scoring, BY_NAME)
+        check_choice("basis", self.basis, ("linear", "rbf"))
+        check_number("n_basis", self.n_basis, 1, 10_000, whole=True)
+        check_choice("link", self.link, LINKS)
+        check_number("gate_penalty", self.gate_penalty)
+        check_choice("match_mean", self.match_mean, ("auto", True, False))
+
+    @property
+    def _mixture(self) -> Mixture:
+        return Mixture(len(self.labels_), self.n_components, self.link)
+
+    @property
+    def _function(self) -> ScoringFunction:
+        return BY_NAME[self.scoring] if isinstance(self.scoring, str) else self.scoring
+
+    @property
+    def _map_scaling(self) -> bool | str:
+        return self.standardize if self.basis_ is None else False
+
+    def _solver(self, *, rough: bool = False) -> LBFGS:
+        scale = 1.0 if rough or self.n_components > 1 else 1e-3
+        return LBFGS(
+            self.max_iter, max(self.tol, 3e-4) if rough else self.tol, scale=scale, patience=3
+        )
+
+    def _prepared(self, rows: Rows) -> Rows:
+        self.detection_limit_ = detection_limit(rows.sample.annotations)
+        self.theta_: Array | None = None
+        self.tilt_: Array | None = None
+        self.basis_: KernelBasis | None = None
+        self.n_samples_ = 4 if len(rows) > 50_000 and self._function == Flat() else 20
+        if not isinstance(self.n_samples, str):
+            self.n_samples_ = int(self.n_samples)
+        if self.basis == "linear":
+            return rows
+        self.basis_ = KernelBasis.fit(rows.sample, self.n_basis, self.standardize, self._rng())
+        sample = self.basis_.expand(rows.sample)
+        if isinstance(rows.partitions, InMemory) and len(sample) == len(rows):
+            return Rows(InMemory([sample]), rows.sizes, sample)
+        return Rows(rows.partitions.map(self.basis_.expand, repeat(None)), rows.sizes, sample)
+
+    def _inputs(self, X: Matrix) -> Matrix:
+        return X if self.basis_ is None else self.basis_.transform(X)
+
+    def _head(self, sample: TrainingSet) -> DirichletHead:
+        # Past this size, ln Γ loses in single precision the digits that the likelihood is made of.
+        largest = max(matching_concentration(sample.pilot).sum(), sample.annotations.votes.max())
+        return replace(self._fitted_head(), needs_double=largest > 1000 or self.tol < 1e-8)
+
+    def _fitted_head(self) -> DirichletHead:
+        return DirichletHead(
+            self._mixture,
+            self.detection_limit_,
+            self.n_samples_,
+            int(self._rng().integers(2**32)),
+            self.gate_penalty,
+            draw_weights=None if self.theta_ is None else DrawWeights(self._function, self.theta_),
+        )
+
+    def _refined(self, problem: Problem, alpha: float, start: Tensor) -> tuple[Head, Tensor]:
+        """Alternate between the weights of the map and θ."""
+        sample, m = problem.sample, len(self.labels_)
+        rows = np.flatnonzero(sample.annotations.is_order)
+        if self._function == Flat() or not rows.size:
+            return problem.head, start
+        rows = rows[:: -(-len(rows) * m * self.n_samples_ // _SCORING_CELLS)]
+        weights = DrawWeights(self._function, np.asarray(self._function.start(m), dtype=float))
+        head = replace(self._head(sample), draw_weights=weights)
+        part, context = sample.annotations.view(rows), head.context(sample)[rows]
+        draws = head.draws(part, rows).astype(np.float64)
+        loss, targets = head.read(part, rows, context)
+        for _ in range(_SCORING_ROUNDS):
+            problem = replace(problem, head=head).on_sample()
+            start = problem.solve(self._solver(rough=True), alpha, start).parameters
+            log_density = loss.log_likelihood(problem.scores(start, sample.X[rows]), *targets)
+            weights = weights.improved(draws, context, log_density, sample.weight[rows])
+            head = replace(head, draw_weights=weights)
+        self.theta_ = weights.theta
+        self.effective_share_ = float(effective_share(weights(draws, context)).mean())
+        return head, start
+
+    def _finish(self, sample: TrainingSet) -> None:
+        """Tilt the labels by iterative scaling, if that gains more than chance would."""
+        automatic = self.match_mean == "auto"
+        if not self.match_mean or (automatic and (self.alpha != "auto" or self.theta_ is not None)):
+            return
+        data = sample.thinned(max(1000, 200_000 // len(self.intercept_)))
+        scores = linear_scores(data.X, self.coef_, self.intercept_)
+        plain = shares = self._mixture.mean(scores)
+        tilt = np.ones(len(self.labels_))
+        for _ in range(12):
+            wanted = data.weight @ data.annotations.complete(shares)
+            tilt *= (wanted + 1e-3 * wanted.mean()) / (data.weight @ shares + 1e-3 * wanted.mean())
+            shares = replace(self._mixture, tilt=tilt).mean(scores)
+        before, after = (data.weight @ data.annotations.loss(p) for p in (plain, shares))
+        if not automatic or after < before * (1 - 1e-3):
+            self.tilt_ = tilt
+
+    @property
+    def _predictive(self) -> Mixture:
+        return Mixture(len(self.labels_), self.n_components, self.link, self.tilt_)
+
+    def _shares(self, scores: Array) -> Array:
+        return self._predictive.mean(scores)
+
+    def predict_std(self, X: TableLike) -> TableLike:
+        """Return the standard deviation of each label's share under p(d | x): n × m."""
+        blocks = self._score_blocks(self.features(X))
+        return self._output(
+            np.sqrt(np.vstack([self._predictive.variance(s) for _, s in blocks])), X
+        )
+
+    def sample(self, X: TableLike, n_samples: int = 1, random_state: Any = None) -> Array:
+        """Draw distributions from p(d | x): n × n_samples × m."""
+        check_number("n_samples", n_samples, 1, whole=True)
+        rng, blocks = np.random.default_rng(random_state), self._score_blocks(self.features(X))
+        return np.concatenate([self._predictive.sample(s, n_samples, rng) for _, s in blocks])
+
+    def log_density(
+        self, X: TableLike, y: TableLike, target: str | None = None, row_target: TableLike = None
+    ) -> Array:
+        """Return ln p(y | x) for each row; 0 for a row that says nothing.
+
+        That is the density of shares, the probability of a tally, or the mean log-density over
+        the range of a ranking or 0/1 row. A zero share adds the probability of lying below
+        ``detection_limit_``.
+        """
+        data, n = self._annotated_rows(X, y, target, row_target)
+        result = np.zeros(n)
+        for rows, _, _, weights, log_density in self._read_back(data, self.n_samples_):
+            result[rows] = (weights * log_density).sum(axis=1)
+        return result
+
+    def enhance(
+        self, X: TableLike, y: TableLike, target: str | None = None, row_target: TableLike = None
+    ) -> TableLike:
+        """Return each row's likely distribution, given both its features and its annotation.
+
+        It agrees with the annotation: an order is kept and an irrelevant label gets 0. Votes are
+        smoothed towards the prediction, and full distributions stay as they are.
+        """
+        data, _ = self._annotated_rows(X, y, target, row_target)
+        result = self.predict_checked(self.features(X))
+        for rows, part, scores, weights, log_density in self._read_back(data, _POSTERIOR_DRAWS):
+            if part.kind[0] == COUNTS:
+                result[rows] = self._predictive.posterior_mean(scores, part.values)
+                continue
+            if part.is_order[0]:
+                posterior = softmax(np.log(np.maximum(weights, 1e-300)) + log_density)
+                draws = self._reading_head(_POSTERIOR_DRAWS).draws(part, rows)
+                vars(part)["shares"] = normalize(np.einsum("njl,nl->nj", draws, posterior))
+            result[rows] = part.complete(result[rows])
+        return self._output(result, X)
+
+    def _annotated_rows(
+        self, X: TableLike, y: TableLike, target: str | None, row_target: TableLike
+    ) -> tuple[TrainingSet, int]:
+        annotations = self.annotations(y, target, row_target)
+        data = training_set(self.features(X), annotations, None, None, may_be_empty=True)
+        return data, len(annotations)
+
+    def _reading_head(self, n_samples: int) -> DirichletHead:
+        return replace(self._fitted_head(), mixture=self._predictive, n_samples=n_samples)
+
+    def _read_back(self, data: TrainingSet, n_samples: int) -> Iterator[tuple[Any, ...]]:
+        """Yield blocks of: the caller's rows, annotations, scores, draws' weights and ln p."""
+        head = self._reading_head(n_samples)
+        positions = np.arange(len(data)) if data.positions is None else data.positions
+        context = head.context(data) if len(data) else positions
+        for family in families(data.annotations):
+            for block in row_blocks(len(family), n_samples * len(self.labels_), 1 << 18):
+                rows = family[block]
+                part, scores = data.annotations.view(rows), self._scores(data.X[rows])
+                loss, targets = head.read(part, positions[rows], context[rows])
+                yield (
+                    positions[rows],
+                    part,
+                    scores,
+                    targets[0],
+                    loss.log_likelihood(scores, *targets),
+                )

@@ -1,0 +1,151 @@
+"""Annotated rows as DRAM's likelihoods need them, and where its components start."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from labeldist._base.threads import map_blocks
+from labeldist._base.types import Array
+from labeldist._math.arrays import to_numpy
+from labeldist.models.dram_scoring import DrawWeights
+from labeldist.models.inputs import TrainingSet
+from labeldist.objectives.dirichlet import TRACE, CountsLikelihood, Mixture, SharesLikelihood
+from labeldist.objectives.objective import Block, Layout
+from labeldist.targets.annotations import Annotations
+from labeldist.targets.kinds import COUNTS
+from labeldist.targets.orders import Noise
+
+_POOL_CELLS = 1 << 16
+_NUMBERED_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class DirichletHead:
+    """Gives each row its likelihood: exact for counts and shares, by draws for an order."""
+
+    mixture: Mixture
+    detection_limit: float
+    n_samples: int
+    seed: int
+    gate_penalty: float = 1.0
+    needs_double: bool = True
+    draw_weights: DrawWeights | None = None
+
+    @property
+    def penalty_factors(self) -> Array:
+        factors = np.ones(self.mixture.n_outputs)
+        factors[len(factors) - self.mixture.n_gates :] = self.gate_penalty
+        return factors
+
+    def row_weight(self, data: TrainingSet) -> Array:
+        """The likelihood of a tally already levels off with its votes, so "auto" adds nothing."""
+        if data.annotations.vote_weight == "votes":
+            return data.weight
+        return np.where(data.annotations.kind == COUNTS, data.sample_weight, data.weight)
+
+    def blocks(self, data: TrainingSet, layout: Layout, weight: Array, offset: int) -> list[Block]:
+        annotations = data.annotations
+        numbered = annotations.is_order.any() and len(data) <= _NUMBERED_ROWS
+        numbers = offset + (data.copy_ids if numbered else np.arange(len(data)))
+        context = self.context(data)
+
+        def prepare(rows: Array) -> Block:
+            loss, targets = self.read(annotations.view(rows), numbers[rows], context[rows])
+            unbroken = rows[-1] - rows[0] + 1 == len(rows)
+            where = slice(int(rows[0]), int(rows[-1]) + 1) if unbroken else rows
+            return layout.block(data.X, where, weight, loss, targets)
+
+        parts = [
+            family[part]
+            for family in families(annotations)
+            for part in layout.split(data.X, self._width(annotations, family), len(family))
+        ]
+        return list(map_blocks(prepare, parts))
+
+    def _width(self, annotations: Annotations, family: Array) -> int:
+        """Return about how many working numbers the likelihood needs for each row."""
+        draws = self.n_samples if annotations.is_order[family[0]] else 1
+        return self.mixture.n_outputs + draws * self.mixture.n_components // 2
+
+    def context(self, data: TrainingSet) -> Array:
+        """Return what the scoring function knows of each row."""
+        if self.draw_weights is None:
+            return data.weight
+        X = to_numpy(data.X) if hasattr(data.X, "detach") else data.X
+        return np.asarray(self.draw_weights.function.context(X, data.annotations.expected))
+
+    @cached_property
+    def _noise(self) -> Noise:
+        """One pool serves all rows, and a row's number picks its part."""
+        m = self.mixture.n_labels
+        pool = max(16, _POOL_CELLS // (m * self.n_samples)) | 1
+        dtype = np.float64 if self.needs_double else np.float32
+        return Noise.stratified(pool, m, self.n_samples, np.random.default_rng(self.seed), dtype)
+
+    def draws(self, part: Annotations, numbers: Array) -> Array:
+        """Return n × m × n_samples distributions from the ranges of rankings or 0/1 rows."""
+        degrees = part.orders.draw(self._noise, numbers % len(self._noise.keys))
+        return part.draws_as_shares(degrees, slice(None))
+
+    def read(
+        self, part: Annotations, numbers: Array, context: Array
+    ) -> tuple[CountsLikelihood | SharesLikelihood, tuple[Any, ...]]:
+        """Return the loss and its targets for rows of one family."""
+        if part.kind[0] == COUNTS:
+            counts = CountsLikelihood(self.mixture)
+            return counts, counts.targets(part)
+        shares = SharesLikelihood(self.mixture, self.detection_limit)
+        draws = self.draws(part, numbers) if part.is_order[0] else None
+        targets = shares.targets(part, draws)
+        if draws is None or self.draw_weights is None:
+            return shares, targets
+        return shares, (self.draw_weights(draws, context), *targets[1:])
+
+    def intercept(self, data: TrainingSet) -> Array:
+        """Spread the components along the direction in which the rows differ most."""
+        concentration = matching_concentration(data)
+        share, residuals = data.weight / data.weight.sum(), data.annotations.expected - data.mean
+        variances, axes = np.linalg.eigh((residuals * share[:, None]).T @ residuals)
+        axis = axes[:, -1] * np.sqrt(max(variances[-1], 0))
+        axis *= 1 if share @ (residuals @ axis) ** 3 >= 0 else -1
+        places = np.linspace(-1, 1, self.mixture.n_gates) if self.mixture.n_gates else np.zeros(1)
+        moves = np.clip(places[:, None] * axis / np.maximum(data.mean, TRACE), -2, 2)
+        scores = self.mixture.scores_for(concentration * np.exp(moves))
+        return np.concatenate([scores.ravel(), np.zeros(self.mixture.n_gates)])
+
+    def curvature(self, scores: Array, data: TrainingSet) -> Array:
+        votes = data.annotations.votes
+        limited = np.where(votes > 0, votes, 1e12) if votes.any() else None
+        return self.mixture.curvature(scores, data.weight, limited)
+
+    def shares(self, scores: Array) -> Array:
+        return self.mixture.mean(scores)
+
+
+def families(annotations: Annotations) -> Iterator[Array]:
+    """Yield the positions of the usable rows that share a likelihood."""
+    counted = annotations.kind == COUNTS
+    for family in (counted, annotations.is_order, ~counted & ~annotations.is_order):
+        if (rows := np.flatnonzero(family & annotations.usable)).size:
+            yield rows
+
+
+def detection_limit(annotations: Annotations) -> float:
+    """Return the share below which a label is reported as zero: the least that was reported."""
+    shares = annotations.shares
+    reported = (shares > 0) & (~annotations.is_order & (annotations.kind != COUNTS))[:, None]
+    return float(np.clip(shares.min(initial=1, where=reported), TRACE, 0.2 / annotations.n_labels))
+
+
+def matching_concentration(data: TrainingSet) -> Array:
+    """Return the one Dirichlet with the rows' mean and, net of voting noise, their spread."""
+    annotations, mean = data.annotations, data.mean
+    spread = np.average(((annotations.expected - mean) ** 2).sum(axis=1), weights=data.weight)
+    votes = annotations.votes
+    noise = np.average((votes > 0) / np.maximum(votes, 2), weights=data.weight)
+    ratio = (spread / max(1 - mean @ mean, 1e-12) - noise) / (1 - noise)
+    least = 0.02 if annotations.is_order.any() or noise else 1e-6
+    return np.maximum(mean * max(1 / max(ratio, least) - 1, 0.1), 1e-4)

@@ -1,0 +1,173 @@
+"""Training rows in parts: in memory, in a temporary folder, or on a Dask cluster.
+
+A fit asks only two things of them, so one code path serves all three.
+"""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, replace
+from itertools import repeat
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from labeldist._base.types import Array, Tensor
+from labeldist.models.inputs import TrainingSet
+from labeldist.objectives.objective import Block, ScoreMap, summed
+
+_SAMPLE_ROWS = 50_000
+_SAMPLE_CELLS = 10_000_000
+_MOST_RESENDS = 3
+
+
+class Partitions(Protocol):
+    """``function(part, argument)`` runs where the part is, with one argument for each part."""
+
+    def each(self, function: Callable[[Any, Any], Any], arguments: Iterable[Any]) -> Iterable[Any]:
+        """Bring the results back, in order."""
+
+    def map(self, function: Callable[[Any, Any], Any], arguments: Iterable[Any]) -> "Partitions":
+        """Keep the results where the parts are."""
+
+
+@dataclass(frozen=True)
+class InMemory:
+    parts: Sequence[Any]
+
+    def each(self, function: Callable[[Any, Any], Any], arguments: Iterable[Any]) -> Iterable[Any]:
+        return map(function, self.parts, arguments)
+
+    def map(self, function: Callable[[Any, Any], Any], arguments: Iterable[Any]) -> Partitions:
+        return InMemory(list(self.each(function, arguments)))
+
+
+class OnDisk:
+    """Holds one part in memory at a time. ``folder`` must be private: the parts are pickled."""
+
+    def __init__(self, parts: Iterable[Any], folder: Path) -> None:
+        self._folder = folder
+        self._paths = [self._write(part) for part in parts]
+
+    def _write(self, part: Any) -> str:
+        with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
+            pickle.dump(part, file, pickle.HIGHEST_PROTOCOL)
+        return file.name
+
+    def __iter__(self) -> Iterator[Any]:
+        for path in self._paths:
+            with open(path, "rb") as file:
+                yield pickle.load(file)
+
+    def each(self, function: Callable[[Any, Any], Any], arguments: Iterable[Any]) -> Iterable[Any]:
+        return map(function, self, arguments)
+
+    def map(self, function: Callable[[Any, Any], Any], arguments: Iterable[Any]) -> Partitions:
+        return OnDisk(self.each(function, arguments), self._folder)
+
+
+class OnCluster:
+    """``send`` puts the parts on the workers and returns their futures.
+
+    Dask recomputes what a lost worker held, unless it came from this machine; that is sent again.
+    """
+
+    def __init__(self, client: Any, send: Callable[[bool], list[Any]]) -> None:
+        self._client, self._send = client, send
+        self._futures = send(False)
+
+    def _submit(
+        self, function: Callable[[Any, Any], Any], arguments: Iterable[Any], resend: bool
+    ) -> list[Any]:
+        if resend:
+            self._futures = self._send(True)
+        pairs = zip(self._futures, arguments, strict=False)
+        return [self._client.submit(function, *pair, pure=False) for pair in pairs]
+
+    def each(self, function: Callable[[Any, Any], Any], arguments: Iterable[Any]) -> Iterable[Any]:
+        kept = [argument for _, argument in zip(self._futures, arguments, strict=False)]
+        for attempt in range(_MOST_RESENDS):
+            try:
+                return self._client.gather(self._submit(function, kept, attempt > 0))
+            except CancelledError:
+                continue
+        return self._client.gather(self._submit(function, kept, True))
+
+    def map(self, function: Callable[[Any, Any], Any], arguments: Iterable[Any]) -> Partitions:
+        kept = [argument for _, argument in zip(self._futures, arguments, strict=False)]
+        return OnCluster(self._client, lambda resend: self._submit(function, kept, resend))
+
+
+@dataclass(frozen=True)
+class PartitionedBlocks:
+    """The data term of an objective whose blocks lie in partitions."""
+
+    partitions: Partitions
+
+    def value_and_gradient(self, score_map: ScoreMap, parameters: Tensor) -> tuple[Tensor, Tensor]:
+        value, gradient = 0.0, 0.0
+        for part in self.partitions.each(_evaluate, repeat((score_map, parameters))):
+            value, gradient = value + part[0], gradient + part[1]
+        return value, gradient
+
+
+def _evaluate(blocks: Sequence[Block], at: tuple[ScoreMap, Tensor]) -> tuple[Tensor, Tensor]:
+    return summed(blocks, *at) if blocks else (0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Partitions of training sets, their sizes, and an even sample of them that fits in memory."""
+
+    partitions: Partitions
+    sizes: Array
+    sample: TrainingSet
+
+    @classmethod
+    def of(cls, data: TrainingSet) -> "Rows":
+        sample = data.thinned(_sample_size(len(data), data.X.size))
+        return cls(InMemory([data]), np.array([len(data)]), sample)
+
+    @classmethod
+    def gather(cls, partitions: Partitions) -> "Rows | None":
+        """Draw the sample that :meth:`of` would draw from the joined parts; None without rows."""
+        sizes, cells = np.array(list(partitions.each(_size, repeat(None)))).reshape(-1, 2).T
+        n = int(sizes.sum())
+        if not n:
+            return None
+        count = min(n, _sample_size(n, int(cells.sum())))
+        chosen, ends = np.arange(count) * n // count, np.cumsum(sizes)
+        picks = np.split(chosen, np.searchsorted(chosen, ends[:-1]))
+        local = [pick - start for pick, start in zip(picks, ends - sizes, strict=True)]
+        return cls(partitions, sizes, _join(list(partitions.each(TrainingSet.take, local))))
+
+    def __len__(self) -> int:
+        return int(self.sizes.sum())
+
+    @property
+    def offsets(self) -> list[int]:
+        return (np.cumsum(self.sizes) - self.sizes).tolist()
+
+
+def _sample_size(n_rows: int, cells: int) -> int:
+    return int(np.clip(_SAMPLE_CELLS * n_rows // max(cells, 1), 10_000, _SAMPLE_ROWS))
+
+
+def _size(data: TrainingSet, _: None) -> tuple[int, int]:
+    return len(data), data.X.size
+
+
+def _join(parts: list[TrainingSet]) -> TrainingSet:
+    features: Any = [part.X for part in parts]
+    X = sparse.vstack(features, "csr") if sparse.issparse(features[0]) else np.vstack(features)
+    annotations = replace(
+        parts[0].annotations,
+        values=np.vstack([part.annotations.values for part in parts]),
+        kind=np.concatenate([part.annotations.kind for part in parts]),
+    )
+    codes = [part.groups for part in parts if part.groups is not None]
+    weight = np.concatenate([part.sample_weight for part in parts])
+    return TrainingSet(X, annotations, weight, np.concatenate(codes) if codes else None)

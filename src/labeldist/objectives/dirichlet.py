@@ -1,0 +1,292 @@
+"""The negative log-likelihood of a mixture of Dirichlets, for shares and for vote counts.
+
+A row's scores are K·m concentrations before their link, then K gate logits (none if K is 1).
+Inside, arrays are transposed so that rows come last, and every operation runs along them: k counts
+components, j labels, l draws and n rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from labeldist._base.types import Array, Tensor
+from labeldist._math.arrays import namespace
+from labeldist._math.simplex import log_softmax, normalize
+from labeldist._math.special import inverse_softplus, log_gamma_and_digamma, softplus_and_sigmoid
+from labeldist.objectives.divergence import softmax_curvature
+from labeldist.objectives.objective import Loss
+from labeldist.targets.annotations import Annotations
+
+LINKS = ("softplus", "log")
+TRACE = 1e-6
+"""A share below this counts as a zero."""
+
+_LEAST_CONCENTRATION = 1e-12
+_LARGEST_LOG = 18.0
+# Rows that agree exactly would drive the concentration to infinity. This price stops it near 1e6.
+_CONCENTRATION_PRICE = 1e-6
+
+Backward = Callable[[Tensor, Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Reads scores as the weights and concentrations of K Dirichlets."""
+
+    n_labels: int
+    n_components: int = 1
+    link: str = "softplus"
+    tilt: Array | None = None
+    """A factor on each label's concentrations."""
+
+    @property
+    def n_gates(self) -> int:
+        return self.n_components if self.n_components > 1 else 0
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_components * self.n_labels + self.n_gates
+
+    def read(self, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return ln π (k × n), the concentrations (k × j × n) and their slopes in the scores."""
+        xp = namespace(scores)
+        size = self.n_components * self.n_labels
+        linear = scores.T[:size].reshape(self.n_components, self.n_labels, -1)
+        if self.link == "log":
+            concentration = slope = xp.exp(xp.clip(linear, -60.0, _LARGEST_LOG))
+        else:
+            concentration, slope = softplus_and_sigmoid(linear)
+        if self.tilt is not None:
+            concentration, slope = concentration * self.tilt[:, None], slope * self.tilt[:, None]
+        log_gate = log_softmax(scores[:, size:]).T if self.n_gates else xp.zeros_like(linear[:, 0])
+        return log_gate, concentration + _LEAST_CONCENTRATION, slope
+
+    def scores_for(self, concentration: Array) -> Array:
+        """Invert the link."""
+        return np.log(concentration) if self.link == "log" else inverse_softplus(concentration)
+
+    def mean(self, scores: Tensor) -> Tensor:
+        xp = namespace(scores)
+        log_gate, concentration, _ = self.read(scores)
+        return xp.sum(xp.exp(log_gate)[:, None] * normalize(concentration), axis=0).T
+
+    def posterior_mean(self, scores: Array, counts: Array) -> Array:
+        """Return the mean of each row's shares after seeing its votes."""
+        log_gate, concentration, _ = self.read(scores)
+        evidence = CountsLikelihood(self)._components(concentration, counts)[0][:, 0]
+        gate = _posterior(log_gate + evidence)[0]
+        return (gate[:, None] * normalize(concentration + counts.T)).sum(axis=0).T
+
+    def variance(self, scores: Array) -> Array:
+        """Return each share's variance: within the components, plus between them."""
+        log_gate, concentration, _ = self.read(scores)
+        gate, means = np.exp(log_gate)[:, None], normalize(concentration)
+        within = means * (1 - means) / (concentration.sum(axis=1, keepdims=True) + 1)
+        between = (means - (gate * means).sum(axis=0)) ** 2
+        return (gate * (within + between)).sum(axis=0).T
+
+    def sample(self, scores: Array, n_samples: int, rng: np.random.Generator) -> Array:
+        """Return n × n_samples × m draws."""
+        log_gate, concentration, _ = self.read(scores)
+        n = len(scores)
+        chosen = (log_gate[:, :, None] + rng.gumbel(size=(len(log_gate), n, n_samples))).argmax(0)
+        shape = concentration[chosen, :, np.arange(n)[:, None]]
+        # Gamma(a) is Gamma(a + 1)·U^(1/a); in logarithms, small a cannot underflow to 0/0.
+        logs = np.log(rng.gamma(shape + 1)) - rng.exponential(size=shape.shape) / shape
+        amounts = np.exp(logs - logs.max(axis=2, keepdims=True))
+        return amounts / amounts.sum(axis=2, keepdims=True)
+
+    def curvature(self, scores: Array, weight: Array, votes: Array | None = None) -> Array:
+        """Return the mean Fisher information in the scores, were each row's component known.
+
+        With ``votes`` (inf for none) it is reduced to about what so many votes reveal.
+        """
+        log_gate, concentration, slope = self.read(scores)
+        share = np.exp(log_gate) * (weight / weight.sum())
+        totals = concentration.sum(axis=1)
+        own = _trigamma(concentration)
+        common = _trigamma(totals)
+        if votes is not None:
+            grown = 1 + votes / totals
+            own = own - _trigamma(concentration * grown[:, None])
+            # A label with a tiny concentration is seldom voted for, and tells that much less.
+            own *= np.minimum(concentration * np.log1p(votes / (totals + 1))[:, None], 1)
+            common = np.minimum(common - _trigamma(totals * grown), 0.9 / (1 / own).sum(axis=1))
+        m = self.n_labels
+        curvature = np.zeros((self.n_outputs, self.n_outputs))
+        for k in range(self.n_components):
+            block = np.diag((own[k] * slope[k] ** 2) @ share[k])
+            block -= (slope[k] * (common[k] * share[k])) @ slope[k].T
+            curvature[k * m : (k + 1) * m, k * m : (k + 1) * m] = block
+        if self.n_gates:
+            gates = softmax_curvature(np.exp(log_gate).T, weight)
+            curvature[-self.n_gates :, -self.n_gates :] = gates
+        return curvature
+
+
+def _trigamma(x: Array) -> Array:
+    """ψ′(x) to four digits, at a hundredth of SciPy's time."""
+    inverse = 1 / (x + 2)
+    return 1 / x**2 + 1 / (x + 1) ** 2 + inverse * (1 + inverse * (1 / 2 + inverse / 6.3))
+
+
+@dataclass(frozen=True)
+class _MixtureLoss(Loss):
+    mixture: Mixture
+
+    def _components(self, concentration: Tensor, *targets: Any) -> tuple[Tensor, Backward]:
+        """Return ln p of each draw under each component (k × l × n), and its backward pass.
+
+        That takes the responsibilities γ (k × l × n) and their sums G over draws (k × n).
+        """
+        raise NotImplementedError
+
+    def log_likelihood(self, scores: Tensor, _: Tensor, offset: Tensor, *targets: Any) -> Tensor:
+        """Return ln p(d | x) for each row and draw (n × l)."""
+        log_gate, concentration, _ = self.mixture.read(scores)
+        joint = self._components(concentration, *targets)[0] + log_gate[:, None]
+        return _posterior(joint)[1].T + offset
+
+    def value_and_gradient(  # type: ignore[override]
+        self, scores: Tensor, draw_weight: Tensor, offset: Tensor, *targets: Any
+    ) -> tuple[Tensor, Tensor]:
+        """The gradient is that of EM's M-step at the current responsibilities (Fisher's identity).
+
+        ``draw_weight`` (n × l) sums to 1 in each row; ``offset`` is the constant in ln p.
+        """
+        xp = namespace(scores)
+        log_gate, concentration, slope = self.mixture.read(scores)
+        joint, backward = self._components(concentration, *targets)
+        joint += log_gate[:, None]
+        responsibility, log_density = _posterior(joint)
+        responsibility *= draw_weight.T
+        mass = xp.sum(responsibility, axis=1)
+
+        gradient = _CONCENTRATION_PRICE - backward(responsibility, mass)
+        gradient *= slope
+        gradient = gradient.reshape(-1, len(scores))
+        if self.mixture.n_gates:
+            gradient = xp.concat([gradient, xp.exp(log_gate) - mass])
+        log_density += offset.T
+        log_density *= draw_weight.T
+        price = _CONCENTRATION_PRICE * xp.sum(concentration, axis=(0, 1))
+        return price - xp.sum(log_density, axis=0), gradient.T
+
+
+def _posterior(joint: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the softmax over the first axis and its log-normaliser, overwriting ``joint``."""
+    xp = namespace(joint)
+    peak = xp.max(joint, axis=0)
+    joint -= peak
+    # The cut keeps out subnormal numbers, which are a hundred times slower.
+    xp.exp(xp.clip(joint, -40.0, None, out=joint), out=joint)
+    total = xp.sum(joint, axis=0)
+    joint /= total
+    return joint, peak + xp.log(total)
+
+
+@dataclass(frozen=True)
+class SharesLikelihood(_MixtureLoss):
+    """The Dirichlet density of each row's shares, or its weighted mean over draws of them.
+
+    A Dirichlet has no density at zero, so a zero is read as "below ``detection_limit``" and adds
+    the probability of that, εᵃ/a to first order. Unknown labels are integrated out: the known
+    ones, rescaled or with one merged label for the rest, are Dirichlet too.
+    """
+
+    detection_limit: float = TRACE
+
+    def targets(self, annotations: Annotations, draws: Array | None = None) -> tuple[Any, ...]:
+        """``draws`` (n × m × l) stand in for the annotations' own shares."""
+        draws = annotations.shares[:, :, None] if draws is None else draws
+        draws = np.array(draws.transpose(0, 2, 1), order="F")
+        zero = annotations.shares < TRACE
+        shown = merged = None
+        if annotations.hidden is not None:
+            shown = ~annotations.hidden
+            has_rest = annotations.rest > 0
+            if has_rest.any():
+                # The first hidden label stands for them all.
+                members = annotations.hidden & has_rest[:, None]
+                first = members & (members.cumsum(axis=1) == 1)
+                draws += (first * np.nan_to_num(annotations.rest)[:, None])[:, None]
+                merged, shown = np.stack([members, first], axis=2) * 1.0, shown | first
+                zero = np.where(first, (annotations.rest < TRACE)[:, None], zero)
+            zero &= shown
+        positive = ~zero if shown is None else shown & ~zero
+
+        if not positive.all():
+            draws *= (positive * (1 - self.detection_limit * zero.sum(1, keepdims=True)))[:, None]
+            draws += np.where(zero, self.detection_limit, ~positive)[:, None]
+        logs = np.log(np.maximum(draws, 1e-30, out=draws), out=draws)
+        offset = -np.einsum("nlj,nj->nl", logs, np.asfortranarray(positive, dtype=logs.dtype))
+        return (
+            np.full((len(logs), 1), 1 / logs.shape[1]),
+            offset,
+            logs,
+            zero * 1.0 if zero.any() else None,
+            None if shown is None else shown * 1.0,
+            merged,
+        )
+
+    def _components(  # type: ignore[override]
+        self, concentration: Tensor, logs: Tensor, zero: Tensor, shown: Tensor, merged: Tensor
+    ) -> tuple[Tensor, Backward]:
+        xp = namespace(concentration)
+        if merged is not None:
+            members, first = merged[:, :, 0].T, merged[:, :, 1].T
+            pooled = xp.sum(concentration * members, axis=1, keepdims=True)
+            concentration = concentration * (1 - first) + pooled * first
+        logs = xp.permute_dims(logs, (2, 1, 0))
+        own, own_slope = log_gamma_and_digamma(
+            concentration if zero is None else concentration + zero.T
+        )
+        if shown is not None:
+            concentration, own = concentration * shown.T, own * shown.T
+        whole, whole_slope = log_gamma_and_digamma(xp.sum(concentration, axis=1))
+        log_density = xp.einsum("kjn,jln->kln", concentration, logs)
+        log_density += (whole - xp.sum(own, axis=1))[:, None]
+
+        def backward(responsibility: Tensor, mass: Tensor) -> Tensor:
+            gradient = whole_slope[:, None] - own_slope
+            gradient *= mass[:, None]
+            gradient += xp.einsum("kln,jln->kjn", responsibility, logs)
+            if shown is not None:
+                gradient *= shown.T
+            if merged is not None:
+                gradient += (members - first) * xp.sum(gradient * first, axis=1, keepdims=True)
+            return gradient
+
+        return log_density, backward
+
+
+@dataclass(frozen=True)
+class CountsLikelihood(_MixtureLoss):
+    """The Dirichlet-multinomial probability of each row's tally."""
+
+    def targets(self, annotations: Annotations) -> tuple[Array, ...]:
+        counts = annotations.values
+        orderings = gammaln(annotations.votes + 1) - gammaln(counts + 1).sum(axis=1)
+        return np.ones((len(counts), 1)), orderings[:, None], counts
+
+    def _components(  # type: ignore[override]
+        self, concentration: Tensor, counts: Tensor
+    ) -> tuple[Tensor, Backward]:
+        xp = namespace(concentration)
+        own, own_slope = _log_rising(concentration, counts.T)
+        whole, whole_slope = _log_rising(xp.sum(concentration, axis=1), xp.sum(counts.T, axis=0))
+
+        def backward(_: Tensor, mass: Tensor) -> Tensor:
+            return (own_slope - whole_slope[:, None]) * mass[:, None]
+
+        return (xp.sum(own, axis=1) - whole)[:, None], backward
+
+
+def _log_rising(start: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
+    """Return ln Γ(start + steps) − ln Γ(start) and its derivative in ``start``."""
+    low, low_slope = log_gamma_and_digamma(start)
+    high, high_slope = log_gamma_and_digamma(start + steps)
+    return high - low, high_slope - low_slope
