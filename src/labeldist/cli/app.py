@@ -21,7 +21,7 @@ _MAIN_PATH = ("demo", "inspect", "fit", "predict", "evaluate", "report")
 _MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 # The library words its advice for Python, as in target="counts".
 _PYTHON_SETTING = re.compile(
-    r"""(?<![\w'"-])(target|unranked|ties|missing|device|embed)=(?:(['"])([\w./:-]+)\2)?"""
+    r"""(?<![\w'"-])(target|unranked|ties|missing|device|embed|folds|coverage|confidence)=(?:(['"]?)([\w./:-]*\w)\2)?"""
 )
 
 
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run ``labeldist`` with these arguments and return its exit code."""
     try:
         with _plain_warnings(), progress.shown():
-            _dispatch([str(word) for word in (sys.argv[1:] if argv is None else argv)])
+            dispatch([str(word) for word in (sys.argv[1:] if argv is None else argv)])
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has left, as `head` does. Python flushes again on exit, and must not fail.
@@ -50,7 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _dispatch(words: list[str]) -> None:
+def dispatch(words: list[str]) -> None:
+    """Run the command that the first word names."""
     found = sorted(module.name for module in pkgutil.iter_modules([str(_COMMANDS)]))
     names = [name for name in _MAIN_PATH if name in found]
     names += [name for name in found if name not in names]

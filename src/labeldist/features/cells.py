@@ -1,6 +1,5 @@
 """Reading a column's cells as numbers, dates or text, whatever its dtype."""
 
-import unicodedata
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -11,6 +10,7 @@ from pandas.api.types import is_datetime64_any_dtype
 from labeldist._base.errors import InputError, listing, nearest
 from labeldist._base.frames import as_frame, cell_name, check_unique_columns, frame_numbers
 from labeldist._base.types import Array, TableLike
+from labeldist.targets.convert_cells import fold
 
 
 def named_frame(X: TableLike, names: Sequence[str] | None = None) -> pd.DataFrame:
@@ -56,11 +56,6 @@ def named_columns(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return frame.iloc[:, positions].set_axis(list(names), axis=1)
 
 
-def fold(text: str) -> str:
-    """Remove the differences of letter case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
 def distinct_texts(column: pd.Series) -> tuple[Array, list[str]]:
     """Return each row's position in a list of the column's values. An empty cell is ""."""
     codes, values = pd.factorize(column)
@@ -91,14 +86,15 @@ def numbers(frame: pd.DataFrame) -> Array:
     return values
 
 
-def dates(column: pd.Series) -> pd.Series:
-    """Return the cells as times in UTC, without a zone. Text must be written as 2024-12-31."""
+def days(column: pd.Series) -> Array:
+    """Return the days since 1970 began in UTC. Text must be written as 2024-12-31."""
     if not is_datetime64_any_dtype(column):
         parsed = pd.to_datetime(column.astype(object), format="ISO8601", errors="coerce", utc=True)
         if (unread := (parsed.isna() & column.notna() & (column != "")).to_numpy(bool)).any():
             refuse(column, unread, "is not a date such as 2024-12-31")
         column = parsed
-    return column if column.dt.tz is None else column.dt.tz_convert(None)
+    times = column if column.dt.tz is None else column.dt.tz_convert(None)
+    return (times.to_numpy() - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
 
 
 def refuse(

@@ -12,6 +12,7 @@ from scipy import sparse
 from labeldist._base.storable import storable
 from labeldist._base.types import Array
 from labeldist.features import cells
+from labeldist.targets.convert_cells import fold
 
 _MAX_LEVELS = 50_000
 _ALL_KEPT_UP_TO = 30
@@ -67,7 +68,7 @@ class Dates:
 
     @classmethod
     def learn(cls, column: pd.Series) -> Self:
-        days = _days(column)
+        days = cells.days(column)
         known = days[~np.isnan(days)]
         cycles = [
             name
@@ -86,7 +87,7 @@ class Dates:
         return [(self.column, f"{self.column} {ending}") for ending in endings]
 
     def encode(self, frame: pd.DataFrame) -> Array:
-        days = _days(frame[self.column])
+        days = cells.days(frame[self.column])
         gaps = np.isnan(days)
         angles = [2 * np.pi * days / _CYCLE_DAYS[cycle] for cycle in self.cycles]
         waves = [np.nan_to_num(wave(angle)) for angle in angles for wave in (np.sin, np.cos)]
@@ -125,7 +126,7 @@ class Categories:
 
     def encode(self, frame: pd.DataFrame) -> sparse.csr_array:
         codes, texts = cells.distinct_texts(frame[self.column])
-        found = np.array([self._position.get(cells.fold(text), -1) for text in texts], dtype=int)
+        found = np.array([self._position.get(fold(text), -1) for text in texts], dtype=int)
         unseen = [text for text, j in zip(texts, found, strict=True) if j < 0 and text]
         if unseen and self.complete:
             warnings.warn(
@@ -138,10 +139,6 @@ class Categories:
         return sparse.csr_array(
             (np.ones(starts[-1]), found[codes[known]], starts), shape=(len(frame), len(self.levels))
         )
-
-
-def _days(column: pd.Series) -> Array:
-    return (cells.dates(column).to_numpy() - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
 
 
 def _median(values: Array) -> float:

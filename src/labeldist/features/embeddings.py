@@ -20,6 +20,9 @@ from labeldist._base.types import Array
 from labeldist.features import cells
 from labeldist.features.pretrained import Pretrained
 
+FOLDER = "folder"
+"""The entry of a frame's ``attrs`` that relative image paths start from."""
+
 _BATCH = 32
 
 
@@ -60,6 +63,7 @@ def _pinned(name: str, revision: str) -> Pretrained:
 def _items(column: pd.Series, encoder: Pretrained) -> tuple[Array, list[str]]:
     codes, items = cells.distinct_texts(column)
     if encoder.kind == "image":
+        items = [path and os.path.join(column.attrs.get(FOLDER, ""), path) for path in items]
         absent = np.array([bool(path) and not os.path.isfile(path) for path in items], dtype=bool)
         if absent.any():
             cells.refuse(column, absent[codes], "is not a file")

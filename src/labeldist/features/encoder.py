@@ -36,7 +36,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ----------
     kinds
         Overrules the choice for some columns, as in ``{"zip": "category"}``. The kinds are
-        "number", "category", "date", "text" and "image".
+        "number", "category", "date", "text" and "image". "used" keeps what looks like an id.
     embed
         A pretrained ONNX encoder, by its name on the Hugging Face hub or its folder; or a list of
         one for text and one for images.
@@ -89,6 +89,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def transform(self, X: TableLike) -> Matrix:
         """Return the features. Columns are matched by name, and other columns are ignored."""
+        if self._is_encoded(X):
+            return X
         frame = self.columns_in_use(X)
         blocks = []
         for part, scaling in zip(self.parts_, self.scaling_, strict=True):
@@ -104,6 +106,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return cells.named_columns(cells.named_frame(X, self.feature_names_in_), list(self.kinds_))
 
+    def plain_cells(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return ``columns_in_use`` with numbers and dates as floats and all else as objects."""
+        numeric = [name for name, kind in self.kinds_.items() if kind == "number"]
+        numbers = cells.numbers(cells.named_columns(frame, numeric))
+        others = {
+            name: cells.days(frame[name]) if kind == "date" else frame[name].to_numpy(dtype=object)
+            for name, kind in self.kinds_.items()
+            if kind != "number"
+        }
+        return pd.concat([pd.DataFrame(numbers, copy=False), pd.DataFrame(others)], axis=1)
+
     def get_feature_names_out(self, input_features: object = None) -> Array:
         """Return the name of each feature."""
         return np.array([name for _, name in self._outputs()], dtype=object)
@@ -111,6 +124,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def feature_sources(self) -> Array:
         """Return the column that each feature was made from."""
         return np.array([source for source, _ in self._outputs()], dtype=object)
+
+    def _is_encoded(self, X: TableLike) -> bool:
+        """Whether X is an array that would come back unchanged. One row then costs microseconds."""
+        if not (type(X) is np.ndarray and X.dtype == np.float64 and hasattr(self, "parts_")):
+            return False
+        part = self.parts_[0]
+        return (
+            isinstance(part, Numbers)
+            and X.shape[1:] == (self.n_features_in_,) == (len(part.columns),) == (part.width,)
+            and bool(np.isfinite(X).all())
+        )
 
     def _outputs(self) -> list[tuple[str, str]]:
         check_is_fitted(self)

@@ -12,6 +12,8 @@ from labeldist._base.types import TableLike
 from labeldist.features import cells
 
 KINDS = ("number", "category", "date", "text", "image")
+USED = "used"
+"""Stated for a column, this leaves its kind open but never takes it for an id."""
 IDENTIFIER = "identifies rows"
 NEEDS_IMAGE_MODEL = "image paths, which need an image model to embed them"
 
@@ -38,10 +40,10 @@ def column_kinds(
     """
     frame, stated = cells.named_frame(X), dict(stated or {})
     for name, kind in stated.items():
-        check_choice(f"kinds[{name!r}]", kind, KINDS)
+        check_choice(f"kinds[{name!r}]", kind, (*KINDS, USED))
         if name not in frame:
             raise InputError(f"There is no feature called {name!r}. {nearest(name, frame)}")
-    found = {name: stated.get(name) or _kind(name, column) for name, column in frame.items()}
+    found = {name: _settle(name, column, stated.get(name)) for name, column in frame.items()}
     if not images:
         found |= {name: NEEDS_IMAGE_MODEL for name, kind in found.items() if kind == "image"}
     if not set(found.values()) & set(KINDS):
@@ -55,6 +57,15 @@ def column_kinds(
         {name: kind for name, kind in found.items() if kind in KINDS},
         {name: reason for name, reason in found.items() if reason not in KINDS},
     )
+
+
+def _settle(name: str, column: pd.Series, stated: str | None) -> str:
+    if stated in KINDS:
+        return stated
+    kind = _kind(name, column)
+    if kind == IDENTIFIER and stated == USED:
+        return "number" if is_numeric_dtype(column) else "text"
+    return kind
 
 
 def _kind(name: str, column: pd.Series) -> str:

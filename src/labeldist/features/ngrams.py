@@ -18,6 +18,7 @@ from scipy import sparse
 from labeldist._base.storable import storable
 from labeldist._base.types import Array
 from labeldist.features import cells
+from labeldist.targets.convert_cells import fold
 
 _MAX_TERMS = 30_000
 _MAX_WORD_LENGTH = 40
@@ -135,7 +136,7 @@ class Ngrams:
 
 
 def _split(texts: list[str]) -> _Split:
-    words = [_TOKEN.findall(cells.fold(text).replace("’", "'")) for text in texts]
+    words = [_TOKEN.findall(fold(text)) for text in texts]
     text = _owners(map(len, words))
     word, distinct = pd.factorize(np.fromiter(chain.from_iterable(words), object, len(text)))
     return _Split(len(texts), text, word, distinct.tolist())

@@ -3,5 +3,13 @@
 from labeldist._base.lazy import lazy_exports
 
 __getattr__, __dir__, __all__ = lazy_exports(
-    __name__, {"catalog": ["build_model"], "table_model": ["TableModel"]}
+    __name__,
+    {
+        "catalog": ["build_model"],
+        "evaluation": ["Evaluation", "evaluate"],
+        "fitting": ["fit_file"],
+        "prediction": ["predict_file"],
+        "reading": ["load_model", "read_for", "spec_of"],
+        "table_model": ["TableModel"],
+    },
 )

@@ -11,6 +11,10 @@ OWN_MODELS = {
     "auto": "auto:AutoLDL",
     "maxent": "models.maxent:MaxEnt",
     "dram": "models.dram:DRAM",
+    "kernel": "models.kernel:KernelLDL",
+    "forest": "models.forest:ForestLDL",
+    "boosting": "models.boosting:BoostedLDL",
+    "neighbors": "models.neighbors:NeighborsLDL",
     "mean": "models.baseline:TrainingMean",
 }
 

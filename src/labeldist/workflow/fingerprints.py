@@ -11,6 +11,7 @@ from labeldist._base.storable import storable
 from labeldist._base.types import Array, Matrix
 from labeldist._math.arrays import row_blocks
 from labeldist.features import cells
+from labeldist.targets.convert_cells import fold
 
 _MAX_KEYS = 200_000
 _FALSE_ALARM = 1e-4
@@ -19,7 +20,7 @@ _FALSE_ALARM = 1e-4
 @storable("key-sample")
 @dataclass(frozen=True, eq=False)
 class KeySample:
-    """The smallest keys of the training rows, sorted, with repeats. Hashes make that a fair draw."""
+    """The smallest keys of the training rows, sorted, with repeats: a fair draw of the rows."""
 
     keys: Array
 
@@ -61,7 +62,7 @@ class Fingerprints:
     @classmethod
     def of(cls, X: pd.DataFrame | Matrix, values: Array, groups: Array | None) -> Self:
         features, rows = map(KeySample.of, _row_keys(X, values))
-        return cls(features, rows, None if groups is None else np.unique(_text_keys(groups)))
+        return cls(features, rows, None if groups is None else _group_keys(groups))
 
     def __add__(self, other: Self) -> Self:
         groups = None if self.groups is None else np.union1d(self.groups, other.groups)  # type: ignore[arg-type]
@@ -81,6 +82,12 @@ class Fingerprints:
                     f"{_percent(share)} of these rows are in groups that the model was trained on"
                 )
         return None
+
+
+def _group_keys(groups: Array) -> Array:
+    """The readers number the rows that have no group, and other files reuse those numbers."""
+    names = pd.unique(groups)
+    return np.unique(_text_keys(names[[not str(name).startswith("(no group ") for name in names]]))
 
 
 def _percent(share: float) -> str:
@@ -119,7 +126,7 @@ def _bits(values: Array) -> Array:
 
 def _text_keys(column: pd.Series | Array) -> Array:
     codes, texts = cells.distinct_texts(pd.Series(column))
-    folded = np.array([cells.fold(text) for text in texts], dtype=object)
+    folded = np.array([fold(text) for text in texts], dtype=object)
     return pd.util.hash_array(folded, categorize=False)[codes]
 
 

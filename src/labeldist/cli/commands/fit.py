@@ -1,0 +1,94 @@
+"""``labeldist fit``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Group, Parameter
+
+from labeldist._base.files import check_output
+from labeldist.cli.data_flags import DataFlags, DataPath
+from labeldist.cli.printing import show
+from labeldist.cli.settings import parse_settings
+from labeldist.cli.summaries import fit_summary
+
+_MODEL = Parameter(group=Group("Model", sort_key=1.5))
+_LARGE = Parameter(group=Group("Large fits", sort_key=4))
+_LIST = Parameter(show_default=False)
+
+
+def fit(
+    data: DataPath,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    flags: DataFlags = DataFlags(),  # noqa: B008
+    model: Annotated[str, _MODEL] = "auto",
+    settings: Annotated[tuple[str, ...], _MODEL, _LIST, Parameter(name="--set")] = (),
+    ordered: Annotated[bool, _MODEL] = False,
+    text: Annotated[tuple[str, ...], _MODEL, _LIST] = (),
+    embed: Annotated[tuple[str, ...], _MODEL, _LIST] = (),
+    folds: Annotated[int, _MODEL] = 5,
+    seed: Annotated[int, _MODEL] = 0,
+    stream: Annotated[bool, _LARGE] = False,
+    device: Annotated[str, _LARGE] = "cpu",
+    scheduler: Annotated[str | None, _LARGE] = None,
+) -> None:
+    """Learn a model from a table of features and annotations.
+
+    Example: labeldist fit data.csv --labels 'votes_*' --target counts -o model.ldist
+
+    Parameters
+    ----------
+    data
+        The table, or - for standard input.
+    output
+        The model file to write.
+    model
+        auto, maxent, dram, kernel, forest, boosting, neighbors, mean, or a name from
+        `labeldist methods`.
+    settings
+        A setting of the model as NAME=VALUE, such as alpha=0.01 or time_budget=60. May repeat.
+    ordered
+        The labels have an order, as stars do. Predictions then add a mean and quantiles.
+    text
+        A column to read as free text, however short its cells. May repeat.
+    embed
+        A pretrained ONNX encoder for text or images: a name on the Hugging Face hub, such as
+        Xenova/all-MiniLM-L6-v2, or a folder.
+    folds
+        Folds for the cross-validated score and for `predict --coverage`. 0 skips both.
+    seed
+        The seed of all random choices.
+    stream
+        Fit maxent or dram in chunks, as is done by itself for a file of over 200 MB.
+    device
+        cpu, or cuda to fit on a GPU.
+    scheduler
+        The address of a Dask scheduler whose workers fit maxent or dram.
+    """
+    check_output(output, [data, flags.join, flags.label_file])
+    given = parse_settings(settings) | ({} if device == "cpu" else {"device": device})
+    spec, options = flags.spec(), flags.options()
+
+    from labeldist.store import save
+    from labeldist.workflow import TableModel, fit_file
+
+    fitted = TableModel(
+        model=model,
+        kinds=dict.fromkeys(text, "text"),
+        embed=list(embed) or None,
+        ordered=ordered,
+        folds=folds,
+        random_state=seed,
+    )
+    reading = fit_file(
+        fitted.configure(given),
+        data,
+        spec,
+        options,
+        stream=stream,
+        output=output,
+        scheduler=scheduler,
+    )
+    save(fitted, output)
+    show(f"{fit_summary(fitted, reading)}\n\nSaved {output}")

@@ -1,0 +1,57 @@
+"""``labeldist predict``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from labeldist._base.files import check_output
+from labeldist.cli.data_flags import DataPath, ReadFlags
+from labeldist.cli.printing import note
+
+
+def predict(
+    model: Path,
+    data: DataPath,
+    /,
+    *,
+    keep: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    coverage: float | None = None,
+    ordered: bool = False,
+    output: Annotated[DataPath | None, Parameter(alias="-o", allow_leading_hyphen=True)] = None,
+    flags: ReadFlags = ReadFlags(),  # noqa: B008
+) -> None:
+    """Predict a distribution for each row of a table.
+
+    Example: labeldist predict model.ldist new.csv --keep id --coverage 0.9 -o shares.csv
+
+    Parameters
+    ----------
+    model
+        A file from `labeldist fit`.
+    data
+        The table, or - for standard input. It needs the model's feature columns only.
+    keep
+        A column to copy to the output, by name or glob. May repeat.
+    coverage
+        Add LABEL_low and LABEL_high, which hold all shares at once for this share of rows.
+    ordered
+        Add a mean and quantiles over the labels, even if the model was fitted without --ordered.
+    output
+        A .csv, .tsv, .jsonl, .json, .parquet or .xlsx file. By default, CSV to standard output.
+    """
+    if output not in (None, "-"):
+        check_output(output, [model, data, flags.join, flags.label_file])
+
+    from labeldist.io import write_table
+    from labeldist.workflow.prediction import describe_intervals, predict_file
+    from labeldist.workflow.reading import load_model
+
+    loaded = load_model(model)
+    promise = None if coverage is None else describe_intervals(loaded, coverage)
+    chunks = predict_file(
+        loaded, data, flags.options(), keep=keep, coverage=coverage, ordered=ordered
+    )
+    write_table(chunks, output)
+    if promise:
+        note(promise)

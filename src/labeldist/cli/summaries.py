@@ -1,0 +1,144 @@
+"""The words that ``fit`` and ``evaluate`` print."""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any
+
+from labeldist.cli.printing import count, number, table
+
+if TYPE_CHECKING:
+    from labeldist.workflow.evaluation import Evaluation
+    from labeldist.workflow.fitting import Reading
+    from labeldist.workflow.table_model import TableModel
+    from labeldist.workflow.validation import Validation
+
+_PLURALS = {"number": "numbers", "category": "categories", "date": "dates", "text": "free text"}
+_LIST_WIDTH = 60
+
+
+def fit_summary(model: "TableModel", reading: "Reading") -> str:
+    """Say what was read, what was fitted and how good it is."""
+    rows = f"{model.n_rows_:,}"
+    if skipped := reading.n_rows - model.n_rows_:
+        rows += f" ({skipped:,} more left out: no annotation, or weight 0)"
+    if model.spec is not None and model.spec.group:
+        rows += f", grouped by {model.spec.group}"
+    mixed = model.spec is not None and model.spec.row_target
+    kind = f"kind given by {mixed}" if mixed else model.target
+    facts = [
+        ("Rows", [rows]),
+        ("Labels", [f"{len(model.labels_)} ({kind}): {_some(list(model.labels_))}"]),
+        ("Features", _features(model)),
+        ("Left out", [f"{_some(names)} ({why})" for why, names in _by_value(reading.left_out)]),
+        ("Model", _learner(model)),
+    ]
+    lines = [[title * (i == 0), line] for title, part in facts for i, line in enumerate(part)]
+    paragraphs = [table(None, lines), "\n".join(reading.notes)]
+    if model.validation_ is not None:
+        paragraphs.append(_validation(model.validation_, model.n_rows_))
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def evaluation_summary(evaluation: "Evaluation") -> str:
+    """Lay out each measure beside the training mean's, its bound and the noise floor."""
+    bounds, floor = evaluation.bounds, evaluation.noise_floor
+    header, rows = _score_rows(evaluation.measures, evaluation.baseline)
+    notes = []
+    if bounds:
+        first = next(iter(bounds.values()))
+        header.append(f"{100 * first.confidence:.10g}% bound")
+        for row in rows:
+            row.append(_bound(bounds.get(row[0])))
+        grouped = first.n_units != first.n_rows
+        units = f"group like these {first.n_units:,}" if grouped else "rows like these"
+        notes.append(f"Each bound is on the mean over {'a new' if grouped else 'new'} {units}.")
+        notes += [
+            f"The bound on {name} is for {c.form}." for name, c in bounds.items() if c.form != name
+        ]
+    if floor:
+        header.append("noise floor")
+        for row in rows:
+            row.append(floor.get(row[0]))
+        notes.append("The noise floor is what the true shares would score against so few votes.")
+    skipped = len(evaluation.truth) - evaluation.n_rows
+    title = count(evaluation.n_rows, "row") + f" ({skipped:,} more have no annotation)" * (
+        skipped > 0
+    )
+    return "\n\n".join(filter(None, [title, table(header, rows), "\n".join(notes)]))
+
+
+def _bound(certificate: Any) -> str | None:
+    if certificate is None:
+        return None
+    sign = "<=" if certificate.side == "upper" else ">="
+    return f"{sign} {number(certificate.bound)}" + " (vacuous)" * certificate.vacuous
+
+
+def _score_rows(
+    measures: dict[str, float], baseline: dict[str, float]
+) -> tuple[list[str], list[list[Any]]]:
+    from labeldist import metrics
+
+    rows = [
+        [
+            name,
+            "higher" if metrics.get(name).greater_is_better else "lower",
+            value,
+            baseline.get(name),
+        ]
+        for name, value in measures.items()
+    ]
+    return ["measure", "better", "model", "training mean"], rows
+
+
+def _validation(found: "Validation", n_rows: int) -> str:
+    title = f"Cross-validated on {count(found.n_rows, 'held-out row')}"
+    if found.n_trained < n_rows / 2:
+        title += f", with models fitted on a sample of {found.n_trained:,}"
+    main = list(dict.fromkeys([found.measure, *list(found.measures)[:2]]))
+    main += ["earth_movers"] * ("earth_movers" in found.measures)
+    scores = table(*_score_rows({name: found.measures[name] for name in main}, found.baseline))
+    if found.gain > 2 * found.gain_error:
+        return f"{title}:\n{scores}"
+    verdict = "is worse than" if -found.gain > 2 * found.gain_error else "is within chance of"
+    return f"{title}:\n{scores}\nThe model {verdict} the training mean, which uses no features."
+
+
+def _features(model: "TableModel") -> list[str]:
+    if model.encoder_ is None:
+        return [count(model.n_features_in_, "sparse column")]
+    lines = [
+        f"{_PLURALS.get(kind, 'images')} ({len(names):,}): {_some(names)}"
+        for kind, names in _by_value(model.encoder_.kinds_)
+    ]
+    embedded = {(p.encoder, p.revision) for p in model.encoder_.parts_ if hasattr(p, "revision")}
+    return lines + [f"embedded by {name} at {revision[:15]}" for name, revision in sorted(embedded)]
+
+
+def _learner(model: "TableModel") -> list[str]:
+    from labeldist.workflow.catalog import OWN_MODELS
+
+    learner = model.model_
+    name = type(learner).__name__ if model.model.casefold() in OWN_MODELS else model.model
+    if report := getattr(learner, "report_", None):
+        used = [part for part in report if part["part"] != "blend" and part["weight"] >= 0.005]
+        used.sort(key=lambda part: -part["weight"])
+        return [f"{name}: " + ", ".join(f"{part['weight']:.0%} {part['part']}" for part in used)]
+    alpha = getattr(learner, "alpha_", None)
+    return [name + (f", alpha {alpha:.3g}" if isinstance(alpha, float) else "")]
+
+
+def _by_value(values: dict[str, str]) -> list[tuple[str, list[str]]]:
+    names = defaultdict(list)
+    for name, value in values.items():
+        names[value].append(name)
+    return list(names.items())
+
+
+def _some(names: list[Any]) -> str:
+    """List the names that fit on a line, and count the rest."""
+    shown: list[str] = []
+    for name in map(str, names):
+        if shown and len(", ".join([*shown, name])) > _LIST_WIDTH and len(names) > len(shown) + 1:
+            return f"{', '.join(shown)} and {len(names) - len(shown):,} more"
+        shown.append(name)
+    return ", ".join(shown)

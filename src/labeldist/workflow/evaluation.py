@@ -1,0 +1,99 @@
+"""How good a model is on a table of held-out rows."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from labeldist import metrics
+from labeldist._base.types import Array
+from labeldist.io import Table
+from labeldist.metrics.scoring import final_model
+from labeldist.models.inputs import check_weights
+from labeldist.targets.annotations import Annotations
+from labeldist.theory import estimate_noise_floor
+from labeldist.uncertainty import Certificate, certify_measures
+from labeldist.uncertainty.levels import check_level
+from labeldist.workflow.table_model import TableModel
+from labeldist.workflow.validation import scores
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Measures by name for the model and for its training mean.
+
+    ``bounds`` is empty where none can be given, and ``refusal`` then says why. ``noise_floor`` is
+    what the true shares themselves would score against so few votes; it is empty without votes.
+    """
+
+    truth: Annotations
+    predictions: Array
+    measures: dict[str, float]
+    baseline: dict[str, float]
+    bounds: dict[str, Certificate]
+    refusal: str | None
+    noise_floor: dict[str, float]
+
+    @property
+    def n_rows(self) -> int:
+        """The rows that have an annotation."""
+        return int(self.truth.usable.sum())
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return what ``labeldist evaluate --json`` prints."""
+        fields = ("bound", "side", "confidence", "form", "against", "vacuous")
+        return {
+            "rows": self.n_rows,
+            "measures": self.measures,
+            "baseline": self.baseline,
+            "bounds": {
+                name: {field: getattr(certificate, field) for field in fields}
+                for name, certificate in self.bounds.items()
+            },
+            "bounds_refused": self.refusal,
+            "noise_floor": self.noise_floor,
+        }
+
+
+def evaluate(
+    model: Any,
+    table: Table,
+    *,
+    measures: Sequence[str] = (),
+    confidence: float = 0.95,
+    weighted: bool = False,
+) -> Evaluation:
+    """Judge ``model`` on a table from ``read_for``, by its main measures and those named."""
+    check_level("confidence", confidence)
+    final = copy(final_model(model)).set_params(**table.settings)
+    truth = final.annotations(table.labels, row_target=table.row_targets)
+    predicted = np.asarray(model.predict(table.features))
+    weights = check_weights(table.weights, len(truth)) if weighted else None
+
+    def judge(shares: Array) -> dict[str, float]:
+        found = scores(truth, shares, weights, ordered=getattr(final, "ordered", False))
+        return found | metrics.evaluate(truth, shares, measures=measures, sample_weight=weights)
+
+    found, baseline = judge(predicted), judge(np.tile(final.mean_, (len(truth), 1)))
+    refusal = _refusal(model, table, truth, weighted)
+    bounds = {}
+    if refusal is None:
+        bounds = certify_measures(
+            truth, predicted, found, confidence=confidence, groups=table.groups
+        )
+    floor = estimate_noise_floor(truth, found, sample_weight=weights)
+    return Evaluation(truth, predicted, found, baseline, bounds, refusal, floor)
+
+
+def _refusal(model: Any, table: Table, truth: Annotations, weighted: bool) -> str | None:
+    if not isinstance(model, TableModel):
+        return "only a model from `labeldist fit` or a TableModel knows its own training rows"
+    if overlap := model.overlap(table.features, truth, table.groups):
+        return f"{overlap}, so these figures flatter it"
+    if weighted:
+        return "they hold for rows of equal weight only"
+    if table.groups is None and model.spec is not None and model.spec.group:
+        return f"the file lacks the group column {model.spec.group!r}, and groups are the units"
+    return None

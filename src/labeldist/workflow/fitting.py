@@ -1,0 +1,109 @@
+"""Fit a TableModel on a file: in memory, or a chunk at a time if the file is large."""
+
+import os
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from labeldist._base import progress
+from labeldist._base.errors import InputError
+from labeldist._base.files import PathLike
+from labeldist.features.kinds import USED
+from labeldist.io import ReadOptions, Table, TableSpec, load_chunks, load_table
+from labeldist.io.names import Names
+from labeldist.workflow.reading import located
+from labeldist.workflow.table_model import TableModel
+
+_STREAM_ABOVE_BYTES = 200_000_000
+_PACKED_SUFFIXES, _PACKING_RATIO = (".gz", ".parquet"), 3
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What reading the training file found."""
+
+    n_rows: int
+    left_out: dict[str, str]
+    notes: list[str]
+
+
+def fit_file(
+    model: TableModel,
+    source: PathLike,
+    spec: TableSpec,
+    options: ReadOptions | None = None,
+    *,
+    stream: bool = False,
+    output: PathLike | None = None,
+    scheduler: str | None = None,
+) -> Reading:
+    """Fit ``model`` on a file, which also settles how the model reads targets and later files.
+
+    MaxEnt and DRAM take a file of over 200 MB in chunks, as they take any with ``stream`` or a
+    Dask ``scheduler``. Such a fit keeps its work files and its checkpoint beside ``output``.
+    """
+    options = options or ReadOptions()
+    can_stream = hasattr(model.learner(), "fit_chunks")
+    if (stream or scheduler) and not can_stream:
+        raise InputError(
+            f"The model {model.model!r} needs all rows in one machine's memory. "
+            "To fit in chunks or on a cluster, use --model maxent or --model dram."
+        )
+    if not (stream or scheduler or (can_stream and _unpacked_size(source) > _STREAM_ABOVE_BYTES)):
+        _check_room(model, source)
+        table = located(load_table(source, spec, options), source, options)
+        _adopt(model, table, spec)
+        model.fit(table.features, table.labels, table.weights, table.groups, table.row_targets)
+        return _reading(model, table, len(table.features))
+
+    from labeldist._base.cluster import connect
+    from labeldist.workflow.streaming import fit_tables
+
+    checkpoint = None if output is None else Path(f"{output}.checkpoint")
+    with connect(scheduler) if scheduler else nullcontext() as client:
+        tables = _chunks(source, spec, options)
+        first = next(tables)
+        _adopt(model, first, spec)
+        n_rows = fit_tables(model, chain([first], tables), checkpoint, client)
+    return _reading(model, first, n_rows)
+
+
+def _chunks(source: PathLike, spec: TableSpec, options: ReadOptions) -> Iterator[Table]:
+    with progress.task("Reading, chunk") as advance:
+        for table in load_chunks(source, spec, options):
+            yield located(table, source, options)
+            advance()
+
+
+def _adopt(model: TableModel, table: Table, asked: TableSpec) -> None:
+    """Take over what the reader has settled. A column named as a feature is never an id."""
+    names = Names(list(table.features.columns))
+    kinds = {name: USED for pattern in asked.features for name in names.called(pattern)}
+    kinds |= dict.fromkeys(names.match_all(asked.categorical), "category")
+    for pattern, kind in (model.kinds or {}).items():
+        kinds |= dict.fromkeys(names.match(pattern) or [pattern], kind)
+    model.set_params(**table.settings, spec=table.spec, kinds=kinds or None)
+
+
+def _reading(model: TableModel, table: Table, n_rows: int) -> Reading:
+    unused = {} if model.encoder_ is None else model.encoder_.left_out_
+    return Reading(n_rows, {**table.left_out, **unused}, list(table.notes))
+
+
+def _unpacked_size(source: PathLike) -> int:
+    path = Path(source)
+    size = path.stat().st_size if path.is_file() else 0
+    return size * (_PACKING_RATIO if path.suffix.casefold() in _PACKED_SUFFIXES else 1)
+
+
+def _check_room(model: TableModel, source: PathLike) -> None:
+    if not hasattr(os, "sysconf"):
+        return
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if _unpacked_size(source) > memory / 2:
+        raise InputError(
+            f"{source} is too large for the model {model.model!r}, which needs all rows in this "
+            f"machine's {memory / 1e9:.0f} GB. --model maxent and --model dram read it in chunks."
+        )

@@ -1,0 +1,74 @@
+"""Predictions for a file, as the table that ``labeldist predict`` writes."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labeldist._base import progress
+from labeldist._base.errors import InputError, listing
+from labeldist._base.files import PathLike
+from labeldist.io import ReadOptions
+from labeldist.metrics.scoring import final_model
+from labeldist.workflow.reading import unlabelled_chunks
+from labeldist.workflow.table_model import TableModel
+
+_QUANTILES = {"q10": 0.1, "median": 0.5, "q90": 0.9}
+
+
+def predict_file(
+    model: Any,
+    source: PathLike,
+    options: ReadOptions | None = None,
+    *,
+    keep: Sequence[str] = (),
+    coverage: float | None = None,
+    ordered: bool = False,
+) -> Iterator[pd.DataFrame]:
+    """Yield the kept columns and the predictions, a chunk of rows at a time and in order."""
+    ordered = ordered or getattr(final_model(model), "ordered", False)
+    with progress.task("Predicting, chunk") as advance:
+        for table in unlabelled_chunks(model, source, options or ReadOptions(), keep):
+            predicted = _predictions(model, table.features, coverage, ordered)
+            if keep:
+                kept = table.kept.reset_index(drop=True)
+                clashes = [name for name in kept.columns if name in predicted.columns]
+                kept = kept.rename(columns={name: f"{name}_input" for name in clashes})
+                predicted = pd.concat([kept, predicted], axis=1)
+            if predicted.columns.has_duplicates:
+                twice = listing(predicted.columns[predicted.columns.duplicated()])
+                raise InputError(f"The output would have two columns called {twice}. Rename one.")
+            yield predicted
+            advance()
+
+
+def describe_intervals(model: Any, coverage: float) -> str:
+    """Say what the intervals promise, or refuse a model that has none."""
+    if not isinstance(model, TableModel):
+        raise InputError(
+            "Intervals need a model from `labeldist fit`, or an ld.TableModel. "
+            "For any other model, use ld.Conformal with held-out rows."
+        )
+    return model.region().describe(coverage)
+
+
+def _predictions(
+    model: Any, features: pd.DataFrame, coverage: float | None, ordered: bool
+) -> pd.DataFrame:
+    labels = final_model(model).labels_
+    names = list(map(str, labels))
+    if coverage is None:
+        shares = np.asarray(model.predict(features))
+        blocks = [shares]
+    else:
+        shares, lower, upper = model.predict_with_interval(features, coverage)
+        blocks = [shares, np.stack([lower, upper], axis=2).reshape(len(shares), -1)]
+        names += [f"{label}_{end}" for label in labels for end in ("low", "high")]
+    if ordered:
+        from labeldist.models.ordered import expected_value, quantiles
+
+        levels = list(_QUANTILES.values())
+        blocks += [expected_value(shares, labels)[:, None], quantiles(shares, levels, labels)]
+        names += ["expected", *_QUANTILES]
+    return pd.DataFrame(np.hstack(blocks), columns=names)

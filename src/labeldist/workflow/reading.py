@@ -1,0 +1,70 @@
+"""Read a file the way a saved model expects it, whether the command line or Python fitted it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from glob import escape
+from typing import Any
+
+from labeldist import store
+from labeldist._base.errors import InputError
+from labeldist._base.files import PathLike
+from labeldist.features.embeddings import FOLDER
+from labeldist.io import ReadOptions, Table, TableSpec, load_chunks, load_table
+from labeldist.metrics.scoring import final_model
+
+
+def load_model(path: PathLike) -> Any:
+    """Load a model file, and refuse one that cannot predict."""
+    model = store.load(path)
+    if not (hasattr(model, "predict") and hasattr(final_model(model), "labels_")):
+        raise InputError(
+            f"{path} holds a {type(model).__name__} that cannot predict distributions. "
+            "Give a file from `labeldist fit`, or a fitted model that ld.save wrote."
+        )
+    return model
+
+
+def spec_of(model: Any) -> TableSpec:
+    """Return the roles of the columns that the model was fitted with."""
+    if getattr(model, "spec", None) is not None:
+        return model.spec
+    final = final_model(model)
+    labels = [escape(label) for label in final.labels_ if isinstance(label, str)]
+    reading = {name: getattr(final, name) for name in ("target", "unranked", "ties", "missing")}
+    return TableSpec(labels=labels, **reading)
+
+
+def read_for(
+    model: Any,
+    source: PathLike,
+    spec: TableSpec | None = None,
+    options: ReadOptions | None = None,
+) -> Table:
+    """Read the features and annotations of a file of rows to judge ``model`` on."""
+    options = options or ReadOptions()
+    table = load_table(source, spec or spec_of(model), options, columns=_columns_of(model))
+    return located(table, source, options)
+
+
+def unlabelled_chunks(
+    model: Any, source: PathLike, options: ReadOptions, keep: Sequence[str]
+) -> Iterator[Table]:
+    """Read the features of a file of rows to predict, a chunk at a time."""
+    columns = _columns_of(model)
+    for table in load_chunks(
+        source, spec_of(model), options, columns=columns, labels=False, keep=keep
+    ):
+        yield located(table, source, options)
+
+
+def located(table: Table, source: PathLike, options: ReadOptions) -> Table:
+    """Let relative image paths start from the folder of the file that holds them."""
+    table.features.attrs[FOLDER] = os.path.dirname(options.join or source)
+    return table
+
+
+def _columns_of(model: Any) -> list[str] | None:
+    first = model.steps[0][1] if hasattr(model, "steps") else model
+    encoder = getattr(first, "encoder_", None) or first
+    names = getattr(encoder, "kinds_", getattr(first, "feature_names_in_", None))
+    return None if names is None else list(names)

@@ -1,0 +1,247 @@
+"""The model that ``labeldist fit`` saves: columns, learner, score and intervals in one."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+
+from labeldist._base.errors import InputError, check_number
+from labeldist._base.frames import select_columns
+from labeldist._base.types import Array, Matrix, TableLike
+from labeldist.features import TableEncoder, cells
+from labeldist.io.spec import TableSpec
+from labeldist.models.base import DistributionModel
+from labeldist.models.inputs import TrainingSet, as_matrix
+from labeldist.targets.annotations import Annotations
+from labeldist.workflow.catalog import build_model
+from labeldist.workflow.fingerprints import Fingerprints
+
+if TYPE_CHECKING:
+    from labeldist.uncertainty import FoldRegion
+    from labeldist.workflow.validation import Validation
+
+_READING = ("target", "unranked", "ties", "missing", "vote_weight", "random_state")
+_QUICK_MODELS = ("maxent", "dram", "mean")
+_ENOUGH_HELD_OUT = {True: 4000, False: 1000}
+_FINAL_SHARE_OF_BUDGET = 2 / 3
+
+
+class TableModel(DistributionModel, stored_as="table-model"):
+    """A learner for a table with columns of any kind, which also says how good it is.
+
+    Parameters
+    ----------
+    target, unranked, ties, missing, vote_weight, random_state
+        As for every estimator.
+    model, settings
+        The learner's name ("auto", "maxent", "dram" or a published method) and its own settings.
+    kinds, embed
+        As for :class:`TableEncoder`.
+    ordered
+        Whether the labels have an order, as stars do.
+    folds
+        The folds of the cross-validation behind ``validation_`` and ``predict_interval``. Only as
+        many are fitted as a fair score needs. 0 turns it off.
+    spec
+        The roles of a file's columns, which the command line records here.
+
+    Attributes
+    ----------
+    encoder_, model_
+        The fitted TableEncoder (None for sparse features) and learner.
+    validation_
+        The cross-validated ``measures`` and ``baseline``, or None.
+    """
+
+    model: str = "auto"
+    settings: Mapping[str, Any] | None = None
+    kinds: Mapping[str, str] | None = None
+    embed: str | Sequence[str] | None = None
+    ordered: bool = False
+    folds: int = 5
+    spec: TableSpec | None = None
+
+    def fit(
+        self,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: TableLike = None,
+        groups: TableLike = None,
+        row_target: TableLike = None,
+    ) -> Self:
+        """Learn from all rows, then cross-validate the whole fit."""
+        self.learner()  # a mistyped setting is refused before any work
+        annotations = self._parse(y, None, row_target)
+        data, inputs = self.prepare(X, annotations, sample_weight, groups, None)
+        self.fit_checked(data)
+        self.remember(inputs, annotations, groups)
+        if self.folds:
+            self.validate(inputs, data)
+        return self
+
+    def predict_interval(self, X: TableLike, coverage: float = 0.9) -> tuple[Array, Array]:
+        """Return lower and upper ends that hold all shares at once for ``coverage`` of the rows."""
+        _, lower, upper = self.predict_with_interval(X, coverage)
+        return lower, upper
+
+    def predict_with_interval(self, X: TableLike, coverage: float) -> tuple[Array, Array, Array]:
+        """Return the shares, and the two ends that :meth:`predict_interval` gives."""
+        shares = self.predict_checked(self.features(X))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* not seen in training")  # by a fold, that is
+            return shares, *self.region().predict_interval(self._inputs(X), coverage, shares)
+
+    def region(self) -> "FoldRegion":
+        """Return what the intervals are made from; its ``describe`` says what they promise."""
+        self._check_fitted()
+        if self.region_ is None:
+            raise InputError(
+                "This model has no intervals, since it was not cross-validated. Fit it again with "
+                "folds=5, on enough rows (90% coverage needs at least 9 rows or groups)."
+            )
+        return self.region_
+
+    def overlap(self, X: TableLike, truth: Annotations, groups: TableLike = None) -> str | None:
+        """Say how these rows overlap with the training rows, or return None if they are new."""
+        return self.fingerprints_.overlap(*self._comparable(X, truth, groups))
+
+    def features(self, X: TableLike) -> Matrix:
+        self._check_fitted()
+        if self.encoder_ is None:
+            return super().features(self._inputs(X))
+        return self.encoder_.transform(X)
+
+    def configure(self, settings: Mapping[str, Any]) -> Self:
+        """Take settings for the learner, keeping those that say how to read the target."""
+        own = {name: value for name, value in settings.items() if name in _READING}
+        rest = {name: value for name, value in settings.items() if name not in _READING}
+        return self.set_params(**own, settings=rest)
+
+    def learner(self) -> DistributionModel:
+        """Return the unfitted learner."""
+        if self.folds != 0:
+            check_number("folds", self.folds, 2, whole=True)
+        settings = dict(self.settings or {})
+        for name in settings.keys() & _READING:
+            raise InputError(f"Give {name} to the TableModel itself, not in its settings.")
+        learner = build_model(self.model, **settings)
+        own = learner.get_params(deep=False)
+        learner.set_params(**{name: getattr(self, name) for name in _READING if name in own})
+        if self.ordered and "ordered" in own:
+            learner.set_params(ordered=True)
+        if self.folds and own.get("time_budget") is not None:
+            check_number("time_budget", own["time_budget"])
+            learner.set_params(time_budget=own["time_budget"] * _FINAL_SHARE_OF_BUDGET)
+        return learner
+
+    def prepare(
+        self, X: TableLike, y: TableLike, weight: TableLike, groups: TableLike, kinds: TableLike
+    ) -> tuple[TrainingSet, pd.DataFrame | Matrix]:
+        """Fit the encoder. Return the checked rows, and the columns in use for all rows of X."""
+        annotations = self._parse(y, None, kinds)  # before any slow embedding
+        if _is_sparse(X):
+            inputs, encoder = _sparse_matrix(X), None
+            data = self._training_set(inputs, annotations, weight, groups)
+        else:
+            X, encoder = cells.named_frame(X), TableEncoder(kinds=self.kinds, embed=self.embed)
+            matrix = encoder.set_output(transform="default").fit_transform(X)
+            data = self._training_set(matrix, annotations, weight, groups)
+            inputs = encoder.columns_in_use(X)
+        self.encoder_, self.n_features_in_ = encoder, X.shape[1]
+        if isinstance(X, pd.DataFrame):
+            self.feature_names_in_ = X.columns.to_numpy(dtype=object)
+        self.validation_: Validation | None = None
+        self.region_: FoldRegion | None = None
+        self.fingerprints_: Any = None
+        return data, inputs
+
+    def remember(self, X: TableLike, annotations: Annotations, groups: TableLike) -> None:
+        """Add the annotated rows to ``fingerprints_``."""
+        if annotations.usable.any():
+            new = Fingerprints.of(*self._comparable(X, annotations, groups))
+            self.fingerprints_ = new if self.fingerprints_ is None else self.fingerprints_ + new
+
+    def validate(self, inputs: pd.DataFrame | Matrix, data: TrainingSet) -> None:
+        """Set ``validation_`` and ``region_``, or warn if the rows are too few for them."""
+        from labeldist.workflow import validation
+
+        enough = _ENOUGH_HELD_OUT[self.model.casefold() in _QUICK_MODELS]
+        folds = validation.choose_folds(data, self.folds, enough, self._rng())
+        positions = np.arange(len(data)) if data.positions is None else data.positions
+
+        def fit(rows: Array) -> TableModel:
+            model = self._fold_model(len(folds))
+            groups = None if data.groups is None else data.groups[rows]
+            X, y = _take(inputs, positions[rows]), data.annotations.take(rows)
+            return model.fit_checked(model.prepare(X, y, data.sample_weight[rows], groups, None)[0])
+
+        def predict(model: TableModel, rows: Array) -> Array:
+            return model.predict(_take(inputs, positions[rows]))
+
+        try:
+            if not folds:
+                raise InputError("There is only one distinct row.")
+            found = validation.cross_validate(data, folds, fit, predict, self.ordered)
+        except InputError as error:
+            warnings.warn(f"The model could not be cross-validated. {error}", stacklevel=3)
+        else:
+            self.validation_, self.region_ = found
+
+    def _fold_model(self, n_folds: int) -> "TableModel":
+        settings = dict(self.settings or {})
+        if settings.get("time_budget") is not None:
+            settings["time_budget"] *= (1 - _FINAL_SHARE_OF_BUDGET) / n_folds
+        kinds = None if self.encoder_ is None else self.encoder_.kinds_
+        model = clone(self).set_params(settings=settings, kinds=kinds, folds=0, spec=None)
+        return model.set_output(transform="default")
+
+    def _fit(self, data: TrainingSet) -> None:
+        self.model_ = self.learner().fit_checked(data)
+
+    def _predict(self, X: Matrix) -> Array:
+        return self.model_.predict_checked(X)
+
+    def _inputs(self, X: TableLike) -> pd.DataFrame | Matrix:
+        """Return the columns in use, in training order."""
+        if self.encoder_ is not None:
+            return self.encoder_.columns_in_use(X)
+        if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
+            X = select_columns(X, self.feature_names_in_, "feature")
+        return _sparse_matrix(X) if _is_sparse(X) else as_matrix(X)
+
+    def _comparable(
+        self, X: TableLike, annotations: Annotations, groups: TableLike
+    ) -> tuple[pd.DataFrame | Matrix, Array, Array | None]:
+        """Return the features, values and groups of the annotated rows, ready for hashing."""
+        rows = slice(None) if annotations.usable.all() else annotations.usable
+        inputs = _take(self._inputs(X), rows)
+        # Groups that a reader has numbered by itself mean nothing in another file.
+        unnamed = self.spec is not None and not self.spec.group
+        return (
+            inputs if self.encoder_ is None else self.encoder_.plain_cells(inputs),
+            annotations.values[rows],
+            None if groups is None or unnamed else np.asarray(groups)[rows],
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+
+def _is_sparse(X: TableLike) -> bool:
+    if isinstance(X, pd.DataFrame):
+        return X.shape[1] > 0 and all(isinstance(dtype, pd.SparseDtype) for dtype in X.dtypes)
+    return sparse.issparse(X)
+
+
+def _sparse_matrix(X: TableLike) -> Matrix:
+    return as_matrix(X.sparse.to_coo() if isinstance(X, pd.DataFrame) else X)
+
+
+def _take(inputs: pd.DataFrame | Matrix, rows: Array | slice) -> pd.DataFrame | Matrix:
+    return inputs.iloc[rows] if isinstance(inputs, pd.DataFrame) else inputs[rows]

@@ -1,0 +1,121 @@
+"""Cross-validation of a whole fit, with the handling of columns and all tuning inside each fold."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from labeldist import metrics
+from labeldist._base import progress
+from labeldist._base.storable import storable
+from labeldist._base.types import Array
+from labeldist.models.folds import splits
+from labeldist.models.inputs import TrainingSet
+from labeldist.targets.annotations import Annotations
+from labeldist.uncertainty import FoldRegion
+
+_MAX_ROWS = 125_000
+_ENOUGH_GROUPS = 50
+
+Split = tuple[Array, Array]
+
+
+@storable("validation")
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Scores on rows that the scored models never saw, beside those of their training mean.
+
+    ``measure`` is the deciding one. ``gain_error`` is the standard error of the difference between
+    its two values. ``n_trained`` is the mean number of rows that a fold's model learned from.
+    """
+
+    measure: str
+    measures: dict[str, float]
+    baseline: dict[str, float]
+    gain_error: float
+    n_rows: int
+    n_folds: int
+    n_trained: int
+
+    @property
+    def gain(self) -> float:
+        """How much better than the training mean the model is, by the deciding measure."""
+        sign = 1 if metrics.get(self.measure).greater_is_better else -1
+        return sign * (self.measures[self.measure] - self.baseline[self.measure])
+
+
+def choose_folds(
+    data: TrainingSet, n_folds: int, enough: int, rng: np.random.Generator
+) -> list[Split]:
+    """Return the first folds that hold out ``enough`` rows. More would tell little."""
+    rows = np.arange(len(data))
+    if len(data) > _MAX_ROWS:
+        rows = np.sort(rng.choice(rows, _MAX_ROWS, replace=False))
+        data = data.take(rows)
+    chosen, n_rows, n_units = [], 0, 0
+    for train, test in splits(data, n_folds, rng):
+        chosen.append((rows[train], rows[test]))
+        n_rows += len(test)
+        n_units += len(test if data.groups is None else np.unique(data.groups[test]))
+        if n_rows >= enough and n_units >= _ENOUGH_GROUPS:
+            break
+    return chosen
+
+
+def cross_validate(
+    data: TrainingSet,
+    folds: Sequence[Split],
+    fit: Callable[[Array], Any],
+    predict: Callable[[Any, Array], Array],
+    ordered: bool,
+) -> tuple[Validation, FoldRegion]:
+    """Call ``fit(rows)`` and ``predict(model, rows)`` on each fold, and judge the results."""
+    models, predictions = [], []
+    with progress.task("Cross-validating, fold", len(folds)) as advance, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the fit on all rows has given those that matter
+        for train, test in folds:
+            models.append(fit(train))
+            predictions.append(predict(models[-1], test))
+            advance()
+    tests = [test for _, test in folds]
+    groups = data.groups if data.groups is not None and np.ptp(data.groups) else None
+    rows = np.concatenate(tests)
+    truth, weight = data.annotations.take(rows), data.sample_weight[rows]
+    predicted = np.concatenate(predictions)
+    means = np.repeat([model.mean_ for model in models], list(map(len, tests)), axis=0)
+
+    measure = metrics.default_measure(truth)
+    gains = measure.rows(truth, predicted) - measure.rows(truth, means)
+    validation = Validation(
+        measure.name,
+        scores(truth, predicted, weight, ordered=ordered),
+        scores(truth, means, weight, ordered=ordered),
+        _standard_error(gains, weight, np.arange(len(rows)) if groups is None else groups[rows]),
+        len(rows),
+        len(folds),
+        round(np.mean([model.n_rows_ for model in models])),
+    )
+    return validation, FoldRegion.build(models, tests, predictions, data.annotations, groups)
+
+
+def scores(
+    truth: Annotations, predicted: Array, weight: Array | None, *, ordered: bool
+) -> dict[str, float]:
+    """Return the target's main measures, and for ordered labels the earth mover's distance."""
+    found = metrics.evaluate(truth, predicted, sample_weight=weight)
+    if ordered and "kl" in found:
+        found["earth_movers"] = metrics.get("earth_movers").of(truth, predicted, weight)
+    return found
+
+
+def _standard_error(values: Array, weight: Array, units: Array) -> float:
+    """Of a weighted mean, where only the units are independent."""
+    judged = ~np.isnan(values)
+    values, share, units = values[judged], weight[judged] / weight[judged].sum(), units[judged]
+    n_units = len(np.unique(units))
+    if n_units < 2:
+        return float("nan")
+    totals = np.bincount(units, share * (values - share @ values))
+    return float(np.sqrt(totals @ totals * n_units / (n_units - 1)))
