@@ -1,8 +1,5 @@
 """The flags that say how to read a table, shared by every command that reads one."""
 
-import re
-import sys
-from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any
 
@@ -86,8 +83,7 @@ class DataFlags(ReadFlags):
     row_target: _Column = None
     """The kind of target of each row, in a table that mixes kinds."""
     layout: _Layout = None
-    """columns, votes, annotators, list, tags, ranking, choices, best-worst, share, percent or
-    label. By default, one column per label, or what --target and the cells leave no doubt of."""
+    """Such as votes, annotators, list, tags, ranking, choices, best-worst, share or label."""
     unranked: _Layout = None
     """What a label without a rank means: irrelevant, below or unknown."""
     ties: _Layout = None
@@ -119,14 +115,3 @@ class DataFlags(ReadFlags):
         if self.labels:  # other label columns may be laid out in another way
             given = {"layout": "auto", "label_columns": (), "value": None} | given
         return replace(stored, **given)
-
-
-def printable(text: str) -> str:
-    """Spell out the control characters in text from a file, which a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
-
-
-def tell(lines: Iterable[str]) -> None:
-    """Print notes to standard error."""
-    for line in lines:
-        print(printable(line), file=sys.stderr)

@@ -1,6 +1,7 @@
 """Choosing the reader for a file."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from importlib import import_module
 from os import PathLike
 from typing import Any
@@ -40,12 +41,13 @@ _SIGNATURES = {
 
 def read_sheets(source: Any, request: Request) -> Iterator[Sheet]:
     """Yield the cells of a path, of standard input ("-") or of a data frame: one sheet or more."""
-    if not isinstance(source, str | PathLike):
+    if not isinstance(source, str | PathLike | Source):
         yield frame_sheet("the table", as_frame(source))
         return
     if request.options.format is not None:
         check_choice("format", request.options.format, _BY_FORMAT)
-    with opened(source, request.options.encoding) as file:
+    is_open = isinstance(source, Source)
+    with nullcontext(source) if is_open else opened(source, request.options.encoding) as file:
         module, reader = _BY_FORMAT[request.options.format or _format_of(file)].split(".")
         yield from getattr(import_module(f"labeldist.io.readers.{module}"), reader)(file, request)
 

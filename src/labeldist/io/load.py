@@ -46,6 +46,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     annotation_columns: list[str] = field(default_factory=list)
     """The columns that the labels were made from."""
+    cells: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    """Every column, for these rows, before it was given a type."""
 
     @property
     def settings(self) -> dict[str, str]:
@@ -178,7 +180,7 @@ class _Loader:
         else:
             table.features = known_features(sheet, self._needed(), self.spec, self.reader)
         table.kept = sheet.frame[sheet.select(self.keep, "--keep")]
-        table.spec = self.spec
+        table.spec, table.cells = self.spec, sheet.frame
         table.notes += self.reader.notes
         self.reader.notes.clear()
         return table

@@ -1,0 +1,65 @@
+"""A loaded table in the plain layout: its other columns, then one column per label."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from labeldist._base.errors import InputError, listing
+from labeldist.io.load import Table
+from labeldist.io.names import Names
+from labeldist.io.spec import TableSpec
+
+
+def plain_frame(table: Table, prefix: str = "") -> tuple[pd.DataFrame, TableSpec]:
+    """Return the table, and the spec that reads it back.
+
+    Numbers and dates get one spelling, since 1,234 may mean something else in another file. Ids,
+    codes and kept columns stay as they are written.
+    """
+    assert table.labels is not None
+    spec, cells = table.spec, table.cells
+    names = Names(cells.columns.tolist())
+    roles = {
+        role: found[0]
+        for role in ("item", "group", "weight", "row_target")
+        if getattr(spec, role) and (found := names.match(getattr(spec, role)))
+    }
+    codes = [name for name, kind in (spec.kinds or {}).items() if kind == "code"]
+    written = dict.fromkeys([*roles.values(), *codes, *table.kept])
+    frame = pd.concat(
+        [cells[list(written)], table.features.drop(columns=list(written), errors="ignore")], axis=1
+    )
+    frame = frame[[name for name in cells if name in frame]]
+    if "weight" in roles:
+        frame[roles["weight"]] = table.weights
+    group = roles.get("group")
+    if table.groups is not None and group is None:
+        group = roles.get("item")
+        if group is None:
+            group = "item" + "_" * ("item" in frame)
+            frame.insert(0, group, table.groups + 1)
+    labels = table.labels.add_prefix(prefix)
+    if clash := frame.columns.intersection(labels.columns).tolist():
+        raise InputError(
+            f"{listing(clash)} would name both a label and another column. Give --prefix label_."
+        )
+    others = [name for name in [*table.kept, roles.get("item")] if name and name != group]
+    plain = replace(
+        TableSpec(**table.settings),  # type: ignore[arg-type]
+        labels=[f"{prefix}*"] if prefix else labels.columns.tolist(),
+        group=group,
+        weight=roles.get("weight"),
+        row_target=roles.get("row_target"),
+        ignore=[name for name in others if name not in table.features],
+        categorical=spec.categorical,
+    )
+    return _whole_numbers(pd.concat([frame, labels], axis=1)), plain
+
+
+def _whole_numbers(frame: pd.DataFrame) -> pd.DataFrame:
+    """Write 3, not 3.0, in columns of whole numbers."""
+    numbers = frame.loc[:, (frame.dtypes == "float64").to_numpy()]
+    values = np.nan_to_num(numbers.to_numpy())
+    whole = ((values == np.round(values)) & (np.abs(values) < 2**53)).all(axis=0)
+    return frame.astype(dict.fromkeys(numbers.columns[whole], "Int64"))
