@@ -5,6 +5,31 @@ from labeldist._base.lazy import lazy_exports
 __getattr__, __dir__, __all__ = lazy_exports(
     __name__,
     {
+        "approximation": [
+            "best_margin",
+            "eae",
+            "eae_binary",
+            "eae_ranking",
+            "least_eae_gap",
+            "mean_degrees",
+            "mean_eae_ranking",
+            "prior_density",
+            "sample_degrees",
+            "worst_eae_ranking",
+        ],
+        "fitted": ["RiskBound", "risk_bound"],
+        "forms": ["Form", "annotation_error", "degree_error"],
         "noise": ["estimate_noise_floor", "noise_floor"],
+        "planning": ["Plan", "best_votes", "plan"],
+        "risk": [
+            "maxent_bound",
+            "neighbors_bound",
+            "network_bound",
+            "network_complexity",
+            "rademacher_bound",
+            "softmax_complexity",
+            "sparse_cell_mass",
+        ],
+        "top_label": ["bayes_error", "l1_bound", "plug_in_excess"],
     },
 )

@@ -70,17 +70,22 @@ def estimate_noise_floor(
     weight = (truth.votes > 0) * (1.0 if sample_weight is None else np.asarray(sample_weight))
     if truth.kinds != ("counts",) or not weight[truth.votes > 1].any():
         return {}
-    mean = truth.mean(weight)
-    prior = mean * (1 / dispersion(truth.values, weight) - 1)
     rng = np.random.default_rng(random_state)
-    draws = max(2000, _DRAWN_CELLS // truth.n_labels)
-    places = (np.arange(draws) + rng.random()) / draws  # evenly spaced, so that no row is missed
-    rows = np.searchsorted(np.cumsum(weight), places * weight.sum() * (1 - 1e-12), "right")
-    true = normalize(rng.gamma(truth.values[rows] + prior))
-    again = rng.multinomial(truth.votes[rows].astype(np.int64), true)
+    true, votes = plausible_truths(truth, weight, max(2000, _DRAWN_CELLS // truth.n_labels), rng)
+    again = rng.multinomial(votes, true)
     wanted = map(get, names("counts", main=True) if measures is None else measures)
     chosen = [measure for measure in wanted if measure.name not in _RULED_BY_ZEROS]
     return evaluate(normalize(again.astype(float)), true, measures=chosen)
+
+
+def plausible_truths(
+    counts: Annotations, weight: Array, n_draws: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Draw true shares from the rows' posteriors. Returns them with their rows' vote totals."""
+    prior = counts.mean(weight) * (1 / dispersion(counts.values, weight) - 1)
+    places = (np.arange(n_draws) + rng.random()) / n_draws  # evenly spaced, so no row is missed
+    rows = np.searchsorted(np.cumsum(weight), places * weight.sum() * (1 - 1e-12), "right")
+    return normalize(rng.gamma(counts.values[rows] + prior)), counts.votes[rows].astype(np.int64)
 
 
 def _sum_of_binomial_means(true: Array, votes: int, measure: Measure) -> float:

@@ -1,0 +1,141 @@
+"""``labeldist plan``."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Group, Parameter
+
+from labeldist.cli.data_flags import DataFlags, DataPath
+from labeldist.cli.printing import note, show, show_json, table
+
+if TYPE_CHECKING:
+    from labeldist.theory.planning import Plan
+
+_PRICES = Group("Prices, in any one unit (only the forms with a price are compared)", sort_key=0)
+_Price = Annotated[float | None, Parameter(group=_PRICES)]
+
+
+def plan(
+    pilot: DataPath | None = None,
+    /,
+    *,
+    n_labels: int | None = None,
+    budget: float | None = None,
+    items: int | None = None,
+    cost_binary: _Price = None,
+    cost_top: _Price = None,
+    cost_ranks: _Price = None,
+    cost_ratings: _Price = None,
+    cost_vote: _Price = None,
+    cost_distribution: _Price = None,
+    cost_item: _Price = None,
+    top_k: int = 1,
+    levels: int = 5,
+    measure: str = "squared_error",
+    seed: int = 0,
+    json: bool = False,
+    flags: DataFlags = DataFlags(),  # noqa: B008
+) -> None:
+    """Compare forms of annotation before you buy them.
+
+    Shows the error that each form leaves and, with prices and a budget, how many items it buys
+    and which to choose.
+
+    Parameters
+    ----------
+    pilot
+        A table of distributions, scores or votes from a pilot study. Without one, give --n-labels.
+    n_labels
+        The number of labels.
+    budget
+        What can be spent in all.
+    items
+        How many items must be annotated. Without it, more items count in a form's favour.
+    cost_binary
+        Marking one item's relevant labels.
+    cost_top
+        Listing one item's --top-k labels in order.
+    cost_ranks
+        Ranking one item's labels.
+    cost_ratings
+        Rating each of one item's labels on a scale of --levels.
+    cost_vote
+        One vote on one item.
+    cost_distribution
+        One item's exact distribution.
+    cost_item
+        Getting one item, before any annotation.
+    top_k
+        The length of a top list.
+    levels
+        The number of levels on a rating scale.
+    measure
+        The measure of the error between an item's true and annotated shares.
+    seed
+        The seed of the simulation.
+    json
+        Print JSON.
+    """
+    from labeldist import theory
+
+    annotations = None
+    if pilot is not None:
+        from labeldist.io import load_table
+        from labeldist.targets import Annotations
+
+        rows = load_table(pilot, flags.spec(), flags.options(), columns=[])
+        for line in rows.notes:
+            note(line)
+        annotations = Annotations.parse(rows.labels, row_target=rows.row_targets, **rows.settings)
+    prices = {
+        "binary": cost_binary,
+        "top": cost_top,
+        "ranks": cost_ranks,
+        "ratings": cost_ratings,
+        "vote": cost_vote,
+        "distribution": cost_distribution,
+    }
+    result = theory.plan(
+        n_labels,
+        costs={form: price for form, price in prices.items() if price is not None},
+        budget=budget,
+        n_items=items,
+        item_cost=cost_item or 0,
+        pilot=annotations,
+        measure=measure,
+        top_k=top_k,
+        levels=levels,
+        random_state=seed,
+    )
+    if json:
+        show_json(asdict(result))
+    else:
+        show(_summary(result))
+
+
+def _summary(result: "Plan") -> str:
+    options = result.options
+    columns = {
+        "form": [each.description for each in options],
+        "cost": [each.cost for each in options],
+        "items": [each.items for each in options],
+        result.measure: [each.error for each in options],
+        "std. error": [each.standard_error for each in options],
+        "like votes": [each.like_votes for each in options],
+        "reliability": [each.reliability for each in options],
+        "note": [None if each.affordable else "over budget" for each in options],
+    }
+    shown = {name: cells for name, cells in columns.items() if set(cells) != {None}}
+    choice = f"Recommended: {result.recommended.description}. " if result.recommended else ""
+    return "\n".join([
+        table(list(shown), zip(*shown.values(), strict=True)),
+        "",
+        f"{result.measure}: between an item's true and annotated shares, over {result.n_labels} labels.",
+        "like votes: how many votes have the same squared error.",
+        "reliability: the share of the differences between items that the form tracks.",
+        "",
+        choice + result.reason,
+        "",
+        "Assumptions:",
+        *(f"- {assumption}" for assumption in result.assumptions),
+    ])  # fmt: skip
