@@ -1,0 +1,51 @@
+"""Learning from rankings or 0/1 labels in two steps: enhance them, then fit any learner."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+
+from labeldist._base.errors import InputError
+from labeldist._base.types import Array, Matrix
+from labeldist.enhance.base import Enhancer
+from labeldist.models.base import DistributionModel
+from labeldist.models.inputs import TrainingSet
+from labeldist.targets.kinds import DISTRIBUTION
+
+T = TypeVar("T", Enhancer, DistributionModel)
+
+
+class DatasetTransformation(DistributionModel, stored_as="dataset-transformation"):
+    """Trains ``learner`` on the distributions that ``enhancer`` recovers.
+
+    A ranking of g labels stands for g nested 0/1 vectors, and the learner gets the mean of what
+    is recovered for them. Rows that carry shares, scores or counts reach it as they are. Set the
+    parts with names such as ``learner__alpha``; ``random_state`` seeds them both.
+    """
+
+    enhancer: Any = None
+    learner: Any = None
+
+    def _fit(self, data: TrainingSet) -> None:
+        enhancer = self._part("enhancer", Enhancer)
+        self.learner_ = self._part("learner", DistributionModel)
+        annotations = data.annotations
+        if annotations.is_order.any():
+            cheap = annotations.is_order
+            values = np.where(cheap[:, None], enhancer.recover(data), annotations.values)
+            kind = np.where(cheap, DISTRIBUTION, annotations.kind).astype(np.int8)
+            data = replace(data, annotations=replace(annotations, values=values, kind=kind))
+        self.learner_.fit_checked(data)
+
+    def _predict(self, X: Matrix) -> Array:
+        return self.learner_.predict_checked(X)
+
+    def _part(self, setting: str, base: type[T]) -> T:
+        part = getattr(self, setting)
+        if not isinstance(part, base):
+            raise InputError(
+                f"{setting}={part!r} is not one of labeldist's {setting}s. Make one with "
+                f"labeldist.published.get; published.names({setting!r}) lists them."
+            )
+        return clone(part).set_params(random_state=self.random_state)
