@@ -46,8 +46,10 @@ def run(method, params, X, y, X_test, **fit_arguments):
 def warm_up(method, params, X, y, X_test):
     """Keep imports and compilation out of the timed run."""
     brief = {"epochs": 1} if hasattr(method, "train_step") else {}
+    if hasattr(method, "_run_iteration"):
+        brief = {"max_iterations": 2}
     few = np.ascontiguousarray(X[:60, :4])
-    with contextlib.suppress(Exception, OutOfTime), capped(8):
+    with contextlib.suppress(Exception, OutOfTime), capped(40):
         run(method, params, few, y[:60].copy(), None if X_test is None else few, **brief)
 
 

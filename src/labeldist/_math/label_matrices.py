@@ -25,6 +25,12 @@ def correlations(shares: Array, weight: Array) -> Array:
     return covariance * scale * scale[:, None]
 
 
+def correlation_laplacian(shares: Array, weight: Array) -> Array:
+    """Return the A for which pᵀAp = ½ Σ_jk corr(d_j, d_k)·(p_j − p_k)²."""
+    related = correlations(shares, weight)
+    return np.diag(related.sum(axis=1)) - related
+
+
 def affine_mix(shares: Array, weight: Array) -> Array:
     """Return Z, whose column j sums to 1 and best rebuilds label j from the other labels."""
     products, m = gram(shares, weight), shares.shape[1]

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import clone
 
 from labeldist._base import progress
-from labeldist._base.errors import InputError, check_choice, check_number
+from labeldist._base.errors import check_choice, check_number
+from labeldist._base.memory import check_memory
 from labeldist._base.types import Array, Matrix, TableLike, Tensor
 from labeldist._math.arrays import check_device, row_blocks, to_device, to_numpy
 from labeldist._math.scaling import Scaling
@@ -26,8 +27,7 @@ from labeldist.solvers.lbfgs import LBFGS, Preconditioner, Solution
 
 DECADES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 _RIDGES = (1e3, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3)
-_MAX_PARAMETERS = 1 << 26
-_BYTES_PER_PARAMETER = 120
+_BYTES_PER_PARAMETER = 100
 
 OnStep = Callable[[Tensor], None]
 
@@ -130,9 +130,8 @@ class Recipe(DistributionModel):
             return
         tuned = search_settings(settled, grids, data, splits(data, self.cv, self._rng()))
         fitted = settled.set_params(**tuned).fit_checked(data)
-        own = {name: value for name, value in vars(self).items() if name.endswith("_")}
         learned = {name: value for name, value in vars(fitted).items() if name.endswith("_")}
-        vars(self).update(learned | {name: own[name] for name in ("encoder_", "n_features_in_")})
+        vars(self).update(learned, encoder_=self.encoder_, n_features_in_=self.n_features_in_)
         self.tuned_ = tuned
 
     def _check_settings(self) -> None:
@@ -170,13 +169,11 @@ class Recipe(DistributionModel):
 
     def _problem(self, data: TrainingSet) -> Problem:
         model = self._map(data)
-        if model.n_parameters > _MAX_PARAMETERS:
-            raise InputError(
-                f"{type(self).__name__} would have {model.n_parameters:,} parameters for "
-                f"{data.X.shape[1]:,} features and {len(self.labels_):,} labels, and need about "
-                f"{model.n_parameters * _BYTES_PER_PARAMETER / 1e9:,.0f} GB; the limit is "
-                f"{_MAX_PARAMETERS:,} parameters. Use fewer features, labels or units."
-            )
+        check_memory(
+            model.n_parameters * _BYTES_PER_PARAMETER,
+            f"{type(self).__name__} with {model.n_parameters:,} parameters",
+            "Use fewer features, labels or units.",
+        )
         return Problem(data, model, float(self.ridge), getattr(self, "device", "cpu"))
 
     def _map(self, data: TrainingSet) -> Layered:

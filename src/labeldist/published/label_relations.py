@@ -1,22 +1,29 @@
 """Softmax regression with terms on how labels relate: their manifold, ranks and correlations."""
 
-from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
 
+from labeldist._base.errors import check_choice, check_number
 from labeldist._base.types import Array
 from labeldist._math.clusters import kmeans
-from labeldist._math.label_matrices import label_manifold
+from labeldist._math.label_matrices import correlations, gram, label_manifold, squared_gaps
 from labeldist.models.inputs import TrainingSet
 from labeldist.models.recipe import DECADES, Recipe
 from labeldist.models.recipe_problem import Parts
-from labeldist.objectives.order_terms import PairwiseRanking
-from labeldist.objectives.terms import Quadratic, SoftmaxLoss
+from labeldist.objectives.order_terms import PairwiseRanking, RankAgreement, VarianceGap
+from labeldist.objectives.penalties import ColumnDistances
+from labeldist.objectives.proximal import shrink_columns, shrink_singular_values
+from labeldist.objectives.terms import Quadratic, SoftmaxLoss, Squared
+from labeldist.objectives.transport import Sinkhorn
 from labeldist.published.registry import publish
 
-_Grids = ClassVar[Mapping[str, Sequence[float]]]
+_RIDGE = (
+    "It converges under ridge=1 on min-max features, with an intercept. The source has a ridge "
+    "near 0, and relies on stopping early."
+)
 _REFILLS = 5
+_RESTARTS = 5
 
 
 @publish(
@@ -79,3 +86,150 @@ class LDLLRR(Recipe, stored_as="ldl-lrr"):
 
     def parts(self, data: TrainingSet) -> Parts:
         return Parts(SoftmaxLoss(PairwiseRanking(float(self.ranking) / data.weight.sum())))
+
+
+@publish(
+    "LDL-DPA",
+    family="label relations",
+    citation="Jia et al., TNNLS 2023, doi:10.1109/TNNLS.2023.3258976",
+    summary="Softmax regression that rewards mass on high ranks, and matches each row's variance.",
+    departures=_RIDGE,
+)
+class LDLDPA(Recipe, stored_as="ldl-dpa"):
+    """Σ [KL − ranking·mean_j rank(d)_j·p_j + variance·(var d − var p)²] + ridge·½‖W‖²."""
+
+    ranking: float | str = 1e-3
+    variance: float | str = 1e-3
+
+    grids: ClassVar = {"ranking": DECADES, "variance": DECADES}
+
+    def parts(self, data: TrainingSet) -> Parts:
+        terms = RankAgreement(float(self.ranking)), VarianceGap(float(self.variance))
+        return Parts(SoftmaxLoss(*terms))
+
+
+@publish(
+    "LDLLC",
+    family="label relations",
+    citation="Jia et al., AAAI 2018, doi:10.1609/aaai.v32i1.11664",
+    summary="Softmax regression that draws the weights of correlated labels together.",
+    departures=f"{_RIDGE} The signs are held fixed during each of up to five restarts.",
+)
+class LDLLC(Recipe, stored_as="ldllc"):
+    """Σ KL + correlation·Σ_{j<k} sign(corr(w_j, w_k))·‖w_j − w_k‖ + ridge·½‖W‖²."""
+
+    correlation: float | str = 1e-3
+
+    grids: ClassVar = {"correlation": DECADES}
+
+    def parts(self, data: TrainingSet) -> Parts:
+        def under(pull: Array, restarts: int) -> Parts:
+            def revise(_: Array, weights: Array) -> Parts | None:
+                signs = np.sign(correlations(weights, np.ones(len(weights))).round(6))
+                new = float(self.correlation) * signs
+                return None if not restarts or (new == pull).all() else under(new, restarts - 1)
+
+            return Parts(SoftmaxLoss(), [ColumnDistances(pull)], revise)
+
+        return under(np.zeros((len(self.labels_),) * 2), _RESTARTS)
+
+
+@publish(
+    "LDL-LCLR",
+    family="label relations",
+    citation="Ren et al., IJCAI 2019, doi:10.24963/ijcai.2019/461",
+    summary="Softmax regression beside a low-rank matrix of label correlations, by ADMM.",
+    departures=_RIDGE,
+)
+class LDLLCLR(Recipe, stored_as="ldl-lclr"):
+    """Σ KL + ridge·½‖W‖² + error·L21(E) + low_rank·‖S‖_* − local·⟨S, G⟩, with D = PS + E.
+
+    G sums, over k-means clusters of the rows, the distances between the labels' columns. ADMM
+    takes up to ``n_rounds`` rounds under the penalty ``rho``.
+    """
+
+    error: float | str = 1e-4
+    low_rank: float | str = 1e-4
+    local: float | str = 1e-4
+    n_clusters: int = 4
+    rho: float = 1e-4
+    n_rounds: int = 100
+
+    grids: ClassVar = dict.fromkeys(("error", "low_rank", "local"), DECADES)
+    _positive: ClassVar = ("rho",)
+
+    def parts(self, data: TrainingSet) -> Parts:
+        D, weight, rho = data.annotations.expected, data.weight, self.rho
+        cluster = kmeans(D, weight, self.n_clusters, self._rng())[0]
+        members = [cluster == number for number in np.unique(cluster)]
+        gaps = sum(np.sqrt(squared_gaps(gram(D[rows], weight[rows]))) for rows in members)
+        identity = np.eye(D.shape[1])
+
+        def at(S: Array, Z: Array, E: Array, duals: tuple[Array, Array], rounds: int) -> Parts:
+            """Z is the low-rank copy of S. The duals belong to D = PS + E and to S = Z."""
+            target = D - E + duals[0]
+
+            def revise(P: Array, _: Array) -> Parts | None:
+                pull = P.T @ (weight[:, None] * target) + float(self.local) / rho * gaps
+                S = np.linalg.solve(gram(P, weight) + identity, pull + Z - duals[1])
+                left, shifted = D - P @ S + duals[0], S + duals[1]
+                new_E = shrink_columns(left, float(self.error) / rho, weight)
+                new_Z = shrink_singular_values(shifted, float(self.low_rank) / rho)
+                new_duals = left - new_E, shifted - new_Z
+                moves = zip((new_E, new_Z, *new_duals), (E, Z, *duals), strict=True)
+                if rounds == 1 or max(abs(new - old).max() for new, old in moves) < 1e-3:
+                    return None
+                return at(S, new_Z, new_E, new_duals, rounds - 1)
+
+            return Parts(SoftmaxLoss(Squared(rho / 2, target, S)), revise=revise)
+
+        return at(identity, identity, 0 * D, (0 * D, 0 * identity), self.n_rounds)
+
+
+@publish(
+    "LALOT",
+    family="label relations",
+    citation="Zhao & Zhou, AAAI 2018, doi:10.1609/aaai.v32i1.11609",
+    summary="Softmax regression on a Sinkhorn cost, under a learned metric between labels.",
+    departures="The cost is debiased, since the plain one is least near the uniform distribution; "
+    "debias=False restores it. L-BFGS under a ridge alternates with the metric's update.",
+)
+class LALOT(Recipe, stored_as="lalot"):
+    """Σ Sinkhorn(p, d) + ridge·½‖W‖², where moving mass between labels costs their distance.
+
+    The labels' kernel is the positive part of DᵀD − metric_step·(the summed plans' Laplacian).
+    """
+
+    ridge: float | str = 0.1
+    sharpness: float = 0.2
+    metric_step: float = 1 / 200
+    debias: bool = True
+    tol: float = 1e-6
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_number("sharpness", self.sharpness, 0.01, 50)
+        check_choice("debias", self.debias, (True, False))
+
+    def parts(self, data: TrainingSet) -> Parts:
+        D, weight = data.annotations.expected, data.weight
+        products = gram(D, weight)
+
+        def distances(kernel: Array) -> Array:
+            gaps = squared_gaps(kernel)
+            return gaps / gaps.max() if gaps.max() > 1e-12 * kernel.max() else 1 - np.eye(len(gaps))
+
+        def under(cost: Array, restarts: int) -> Parts:
+            term = Sinkhorn(1.0, cost, self.sharpness, self.debias)
+
+            def revise(P: Array, _: Array) -> Parts | None:
+                flow = term.cost_gradient(P, D, weight)
+                laplacian = np.diag((flow + flow.T).sum(axis=1)) - flow - flow.T
+                sizes, axes = np.linalg.eigh(products - self.metric_step * laplacian)
+                new = distances(axes * np.maximum(sizes, 0) @ axes.T)
+                done = not restarts or abs(new - cost).max() < 1e-3
+                return None if done else under(new, restarts - 1)
+
+            return Parts(SoftmaxLoss(term, kl=False), revise=revise)
+
+        return under(distances(products), _RESTARTS)

@@ -1,0 +1,142 @@
+"""Softmax regression helped by similar rows: clusters of distributions, or neighbours."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from labeldist._base.types import Array, Matrix
+from labeldist._math.clusters import kmeans
+from labeldist._math.graphs import graph_neighbors, nearest_neighbors
+from labeldist._math.label_matrices import correlation_laplacian
+from labeldist._math.scaling import Scaling
+from labeldist.models.base import dense
+from labeldist.models.distinct import merge_copies
+from labeldist.models.inputs import TrainingSet
+from labeldist.models.recipe import DECADES, NetworkRecipe, Recipe
+from labeldist.models.recipe_problem import Parts, Problem
+from labeldist.objectives.linear import linear_scores
+from labeldist.objectives.local_codes import LocalCorrelation, WithRowCodes
+from labeldist.objectives.network import Layered
+from labeldist.objectives.terms import Quadratic, SoftmaxLoss, Squared
+from labeldist.published.registry import publish
+from labeldist.solvers.least_squares import LeastSquares
+
+
+class RowCodes(NetworkRecipe):
+    """Gives each training row of the next class's model a free code, and LDL-SCL's terms on it.
+
+    A new row has no code, so a ridge regression on the features stands in for what codes add.
+    """
+
+    n_clusters: int = 5
+    attraction: float | str = 1e-3
+    barrier: float | str = 1e-3
+    code_ridge: float = 5.0
+    batch_size: int | None = None
+
+    grids: ClassVar = {"attraction": DECADES, "barrier": DECADES}
+
+    def parts(self, data: TrainingSet) -> Parts:
+        centres = kmeans(data.annotations.expected, data.weight, self.n_clusters, self._rng())[1]
+        centres = centres[np.arange(self.n_clusters) % len(centres)]
+        inner = super().parts(data).loss
+        return Parts(LocalCorrelation(inner, centres, float(self.attraction), float(self.barrier)))
+
+    def _map(self, data: TrainingSet) -> Layered:
+        return WithRowCodes(super()._map(data), len(data), self.n_clusters, len(self.labels_))
+
+    def _train(self, data: TrainingSet) -> None:
+        super()._train(merge_copies(data)[0])
+
+    def _keep(self, problem: Problem, parameters: Array, scaling: Scaling) -> None:
+        coded, data = problem.model, problem.data
+        assert isinstance(coded, WithRowCodes)
+        regression = LeastSquares(data.X, data.weight, self.code_ridge)
+        stacked = regression.solve(coded.shifts(parameters))
+        self.code_coef_, self.code_intercept_ = scaling.in_raw_units(stacked[:-1], stacked[-1])
+        inner = Problem(data, coded.inner, problem.ridge)
+        super()._keep(inner, parameters[: coded.inner.n_parameters].copy(), scaling)
+
+    def _scores(self, X: Matrix) -> Array:
+        own = super()._scores(X)[:, : len(self.labels_)]
+        return own + linear_scores(X, self.code_coef_, self.code_intercept_)
+
+
+class _Plain(NetworkRecipe):
+    def parts(self, data: TrainingSet) -> Parts:
+        return Parts(SoftmaxLoss())
+
+
+@publish(
+    "LDL-SCL",
+    family="local",
+    citation="Zheng et al. 2018; Jia et al., TKDE 2021, doi:10.1109/TKDE.2019.2943337",
+    summary="Softmax regression plus a code for each row that ties it to clusters of rows.",
+    departures="Adam takes 500 annealed steps under a ridge on min-max features, and the codes' "
+    "regression has a ridge too. A softplus keeps the codes positive.",
+)
+class LDLSCL(RowCodes, _Plain, stored_as="ldl-scl"):
+    """Σ [KL + attraction·mean(C·(p − centres)²) + barrier·mean(1/C)] + ridge·½(‖W‖² + ‖U‖²).
+
+    The scores are XW + CU + b, and the centres are those of k-means on the distributions.
+    """
+
+    hidden: int | Sequence[int] = ()
+
+
+@publish(
+    "LDL-HVLC",
+    family="local",
+    citation="Lin et al., Transactions on Big Data 2024, doi:10.1109/TBDATA.2023.3338023",
+    summary="Softmax regression on the features and on the neighbours' mean distribution.",
+    departures="L-BFGS replaces Adam, under ridge=1 on min-max features where the source has 1e-5. "
+    "Above 20,000 rows the training rows' neighbours are approximate.",
+)
+class LDLHVLC(Recipe, stored_as="ldl-hvlc"):
+    """Σ [KL + horizontal·corr(N, d)·‖p − N‖² + vertical·Σ_jk R_jk(p_j − p_k)²] + ridge·½‖W‖².
+
+    N is the neighbours' mean distribution, and R holds the labels' correlations. The last m rows
+    of ``coef_`` belong to N.
+    """
+
+    n_neighbors: int = 5
+    horizontal: float | str = 1e-3
+    vertical: float | str = 1e-3
+
+    grids: ClassVar = {"horizontal": DECADES, "vertical": DECADES}
+
+    def parts(self, data: TrainingSet) -> Parts:
+        D, m = data.annotations.expected, len(self.labels_)
+        nearby = dense(data.X[:, -m:])
+        a, b = nearby - 1 / m, D - 1 / m
+        sizes = np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
+        agreement = (a * b).sum(axis=1) / np.maximum(sizes, 1e-9)
+        horizontal = Squared(float(self.horizontal), nearby, scale=agreement)
+        vertical = Quadratic(2 * float(self.vertical), correlation_laplacian(D, data.weight))
+        return Parts(SoftmaxLoss(horizontal, vertical))
+
+    def _scaled(self, data: TrainingSet, dtype: type) -> tuple[TrainingSet, Scaling]:
+        data, scaling = super()._scaled(merge_copies(data)[0], dtype)
+        self.scaling_, self.rows_ = scaling, data.X
+        self.shares_, self.weight_ = data.annotations.expected.copy(), data.weight
+        nearby = self.shares_
+        if len(data) > 1:
+            found = graph_neighbors(data.X, self.n_neighbors, self._rng())
+            nearby = found.mean(self.shares_, self.weight_)
+        extra = (0, len(self.labels_))
+        both = Scaling(
+            np.pad(scaling.shift, extra), np.pad(scaling.factor, extra, constant_values=1)
+        )
+        return data.with_features(_beside(data.X, nearby)), both
+
+    def _scores(self, X: Matrix) -> Array:
+        queries = self.scaling_.apply(X, self.rows_.dtype.type)
+        found = nearest_neighbors(self.rows_, self.n_neighbors, queries)
+        return super()._scores(_beside(X, found.mean(self.shares_, self.weight_)))
+
+
+def _beside(X: Matrix, columns: Array) -> Matrix:
+    parts = [X, columns.astype(X.dtype)]
+    return sparse.hstack(parts, format="csr") if sparse.issparse(X) else np.hstack(parts)

@@ -1,0 +1,183 @@
+"""Networks with a wiring or a loss of their own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from labeldist._base.errors import InputError, check_number
+from labeldist._base.types import Array
+from labeldist._math.label_matrices import gram
+from labeldist._math.simplex import normalize
+from labeldist.models.inputs import TrainingSet
+from labeldist.models.recipe import DECADES, NetworkRecipe
+from labeldist.models.recipe_problem import Parts
+from labeldist.objectives.conditional import ConditionalNetwork
+from labeldist.objectives.losses import (
+    ApproximatelyCorrect,
+    PairDifferences,
+    from_pair_differences,
+    pair_differences,
+)
+from labeldist.objectives.network import Layered, Network
+from labeldist.objectives.order_terms import top_labels
+from labeldist.objectives.ordered_terms import Divisiveness
+from labeldist.objectives.terms import SoftmaxLoss
+from labeldist.published.registry import publish
+from labeldist.targets.annotations import Annotations
+
+_YANG = "Yang, Sun & Sun, AAAI 2017, doi:10.1609/aaai.v31i1.10485"
+_RPROP = "It takes 200 steps under a ridge on min-max features; the source has ridge=0."
+ADAM_DEPARTURE = (
+    "Adam takes 500 annealed steps on batches, under a ridge on min-max features; the source has "
+    "ridge=0, learning_rate=1e-3, max_iter=1000, batch_size=None."
+)
+
+
+@publish(
+    "CPNN",
+    family="ordered",
+    citation="Geng, Yin & Zhou, TPAMI 2013, doi:10.1109/tpami.2013.51",
+    summary="A network that scores the features with each label's position on the scale.",
+    departures=f"{_RPROP} The positions are centred.",
+)
+class CPNN(NetworkRecipe, stored_as="cpnn"):
+    """Σ KL + ridge·½‖W‖² by RProp, where one hidden layer reads [x; the label's code]."""
+
+    ridge: float | str = 0.05
+    solver: str = "rprop"
+    max_iter: int = 200
+
+    def parts(self, data: TrainingSet) -> Parts:
+        return Parts(SoftmaxLoss())
+
+    def _codes(self, m: int) -> Array:
+        return np.arange(m)[:, None] - (m - 1) / 2
+
+    def _map(self, data: TrainingSet) -> Layered:
+        if len(self._hidden_sizes) != 1:
+            raise InputError(f"hidden={self.hidden!r} must be the size of one hidden layer.")
+        codes = self._codes(len(self.labels_))
+        return ConditionalNetwork(data.X.shape[1], self._hidden_sizes[0], codes, self.activation)
+
+
+@publish(
+    "BCPNN",
+    family="network",
+    citation=_YANG,
+    summary="CPNN with each label coded one-hot, so the labels need no order.",
+    departures=_RPROP,
+)
+class BCPNN(CPNN, stored_as="bcpnn"):
+    def _codes(self, m: int) -> Array:
+        return np.eye(m)
+
+
+@publish(
+    "ACPNN",
+    family="network",
+    citation=_YANG,
+    summary="BCPNN on copies of each row whose top share is raised.",
+    departures=f"{_RPROP} The copies are rescaled to 1 and merged, which gives the same gradient.",
+)
+class ACPNN(BCPNN, stored_as="acpnn"):
+    """Copy t of ``n_copies`` has its top share multiplied by 1 + boost/t."""
+
+    n_copies: int = 5
+    boost: float = 1.0
+
+    def _train(self, data: TrainingSet) -> None:
+        D = data.annotations.expected
+        raised = self.boost * D * (top_labels(D) > 0)
+        mean = sum(normalize(D + raised / t) for t in range(1, self.n_copies + 1)) / self.n_copies
+        merged = Annotations.exact(np.asarray(mean), self.labels_)
+        super()._train(replace(data, annotations=merged, sample_weight=data.weight))
+
+
+@publish(
+    "Duo-LDL",
+    family="network",
+    citation="Żychowski & Mańdziuk, Applied Soft Computing 2021, doi:10.1016/j.asoc.2021.107585",
+    summary="A network that predicts the difference between each pair of shares.",
+    departures=f"{ADAM_DEPARTURE} One output serves both orders of a pair.",
+)
+class DuoLDL(NetworkRecipe, stored_as="duo-ldl"):
+    """Σ_{j<k} (tanh(score_jk) − (d_j − d_k))² + ridge·½‖W‖²."""
+
+    hidden: int | Sequence[int] = (40,)
+    ridge: float | str = 0.3
+
+    def parts(self, data: TrainingSet) -> Parts:
+        return Parts(PairDifferences())
+
+    def _map(self, data: TrainingSet) -> Layered:
+        m = len(self.labels_)
+        return Network((data.X.shape[1], *self._hidden_sizes, m * (m - 1) // 2), self.activation)
+
+    def _mean_scores(self) -> Array:
+        return np.arctanh(0.999 * pair_differences(self.mean_[None])[0])
+
+    def _curvature(self) -> Array:
+        return 2 * np.eye(len(self._mean_scores()))
+
+    def _shares(self, scores: Array) -> Array:
+        return from_pair_differences(np.tanh(scores), len(self.labels_))
+
+
+@publish(
+    "δ-LDL",
+    aliases=("Delta-LDL",),
+    family="network",
+    citation="Li et al., ICML 2025, icml.cc/virtual/2025/poster/46395",
+    summary="A network on the share of rows whose KL exceeds δ, integrated over δ.",
+    departures=f"{ADAM_DEPARTURE} The integral is in closed form, scaled to equal a small KL.",
+)
+class DeltaLDL(NetworkRecipe, stored_as="delta-ldl"):
+    """δ runs from 0 to the mean KL of the uniform guess."""
+
+    ridge: float | str = 0.2
+
+    def parts(self, data: TrainingSet) -> Parts:
+        uniform = np.full(data.annotations.values.shape, 1 / len(self.labels_))
+        reach = np.average(data.annotations.loss(uniform), weights=data.weight)
+        return Parts(ApproximatelyCorrect(max(float(reach), 1e-2)))
+
+
+@publish(
+    "LDL-DVS",
+    family="network",
+    citation="LDL with divisiveness, 2026, as described in PyLDL 0.1.2",
+    summary="A network that also matches how far each row is split between two poles.",
+    departures=f"{ADAM_DEPARTURE} Unless positive and negative are given, the poles are the two "
+    "sides of the shares' first principal axis.",
+)
+class LDLDVS(NetworkRecipe, stored_as="ldl-dvs"):
+    """Σ [KL + divisiveness·|ψ(d) − ψ(p)|] + ridge·½‖W‖², ψ = softmin(positive·d, negative·d)."""
+
+    ridge: float | str = 0.2
+    divisiveness: float | str = 0.1
+    sharpness: float = 10.0
+    positive: Sequence[float] | None = None
+    negative: Sequence[float] | None = None
+
+    grids: ClassVar = {"divisiveness": DECADES}
+
+    def parts(self, data: TrainingSet) -> Parts:
+        term = Divisiveness(float(self.divisiveness), self._poles(data), self.sharpness, 1e-2)
+        return Parts(SoftmaxLoss(term))
+
+    def _poles(self, data: TrainingSet) -> Array:
+        if self.positive is None and self.negative is None:
+            spread = gram(data.annotations.expected - self.mean_, data.weight)
+            axis = np.linalg.eigh(spread)[1][:, -1]
+            return np.maximum(np.outer(axis / abs(axis).max(), [1, -1]), 0)
+        for name in ("positive", "negative"):
+            pole = getattr(self, name)
+            if np.shape(pole) != self.labels_.shape:
+                raise InputError(
+                    f"{name}={pole!r} must give a number for each of {len(self.labels_)} labels."
+                )
+            for value in pole:
+                check_number(name, value, 0, 1)
+        return np.array([self.positive, self.negative], dtype=float).T

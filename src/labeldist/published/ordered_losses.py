@@ -1,0 +1,102 @@
+"""Losses for labels on a scale, whose columns must be in the scale's order.
+
+Each is offered on the linear model; ``hidden=64`` puts it on a network.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from labeldist.models.inputs import TrainingSet
+from labeldist.models.recipe import DECADES, NetworkRecipe
+from labeldist.models.recipe_problem import Parts
+from labeldist.objectives import ordered_terms
+from labeldist.objectives.terms import SoftmaxLoss
+from labeldist.published.registry import publish
+
+_WEN = "Wen et al., ICCV 2023, doi:10.1109/ICCV51070.2023.02146"
+_LI = "Li et al., CVPR 2022, doi:10.1109/CVPR52688.2022.01986"
+_MODEL = "The source gives a loss; here it trains softmax regression under a ridge."
+_BESIDE_KL = f"{_MODEL} It is added to KL, since alone it does not fit the shares."
+
+
+class _OrderedRecipe(NetworkRecipe):
+    hidden: int | Sequence[int] = ()
+    tol: float = 1e-6
+
+
+@publish(
+    "CAD",
+    family="ordered",
+    citation=_WEN,
+    summary="The absolute distance between cumulative distributions.",
+    departures=f"{_MODEL} Its corners are rounded over the width smoothing.",
+)
+class CAD(_OrderedRecipe, stored_as="cad"):
+    smoothing: float = 1e-2
+
+    _positive: ClassVar = ("smoothing",)
+
+    def parts(self, data: TrainingSet) -> Parts:
+        return Parts(SoftmaxLoss(ordered_terms.CumulativeAbsolute(1.0, self.smoothing), kl=False))
+
+
+@publish(
+    "QFD2",
+    family="ordered",
+    citation=_WEN,
+    summary="A squared error that forgives mass on nearby labels.",
+    departures=_MODEL,
+)
+class QFD2(_OrderedRecipe, stored_as="qfd2"):
+    ridge: float | str = 0.1
+
+    def parts(self, data: TrainingSet) -> Parts:
+        return Parts(SoftmaxLoss(ordered_terms.QuadraticForm(1.0), kl=False))
+
+
+@publish(
+    "CJS",
+    family="ordered",
+    citation=_WEN,
+    summary="The Jensen-Shannon divergence, summed over the prefixes of the scale.",
+    departures=_MODEL,
+)
+class CJS(_OrderedRecipe, stored_as="cjs"):
+    def parts(self, data: TrainingSet) -> Parts:
+        return Parts(SoftmaxLoss(ordered_terms.CumulativeJensenShannon(1.0), kl=False))
+
+
+@publish(
+    "Unimodal",
+    aliases=("unimodal loss",),
+    family="ordered",
+    citation=_LI,
+    summary="KL, and a cost for shares that do not fall away from the true level.",
+    departures=f"{_BESIDE_KL} The true level is the top label.",
+)
+class Unimodal(_OrderedRecipe, stored_as="unimodal"):
+    unimodality: float | str = 0.1
+    smoothing: float = 1e-2
+
+    grids: ClassVar = {"unimodality": DECADES}
+    _positive: ClassVar = ("smoothing",)
+
+    def parts(self, data: TrainingSet) -> Parts:
+        return Parts(SoftmaxLoss(ordered_terms.Unimodal(float(self.unimodality), self.smoothing)))
+
+
+@publish(
+    "Concentrated",
+    aliases=("concentrated loss",),
+    family="ordered",
+    citation=_LI,
+    summary="KL, and the Gaussian likelihood of the true level under the predicted moments.",
+    departures=f"{_BESIDE_KL} The true level is the mean level, and 0.01 is added to the variance.",
+)
+class Concentrated(_OrderedRecipe, stored_as="concentrated"):
+    concentration: float | str = 0.1
+
+    grids: ClassVar = {"concentration": DECADES}
+
+    def parts(self, data: TrainingSet) -> Parts:
+        return Parts(SoftmaxLoss(ordered_terms.Concentrated(float(self.concentration))))

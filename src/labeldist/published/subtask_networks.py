@@ -1,0 +1,122 @@
+"""Networks that learn subsets of the labels beside the whole, under five losses."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from labeldist._base.errors import InputError
+from labeldist._base.types import Array
+from labeldist.models.inputs import TrainingSet
+from labeldist.models.recipe import DECADES, NetworkRecipe
+from labeldist.models.recipe_problem import Parts
+from labeldist.objectives.network import Layered
+from labeldist.objectives.objective import Loss
+from labeldist.objectives.order_terms import PairwiseRanking
+from labeldist.objectives.ordered_terms import CumulativeJensenShannon, QuadraticForm
+from labeldist.objectives.subtasks import SubtaskNetwork, label_subsets, subtask_loss
+from labeldist.objectives.terms import SoftmaxLoss
+from labeldist.published.local_samples import RowCodes
+from labeldist.published.networks import ADAM_DEPARTURE
+from labeldist.published.registry import publish
+
+_WU = "Wu, Li & Jia, ICML 2025, icml.cc/virtual/2025/poster/44379"
+
+
+@publish(
+    "S-KLD",
+    family="subtasks",
+    citation=_WU,
+    summary="A network with a head for each label subset, on KL.",
+    departures=ADAM_DEPARTURE,
+)
+class SKLD(NetworkRecipe, stored_as="s-kld"):
+    """Σ [the main loss + subtasks·Σ_subsets mass·(mean absolute error within)] + ridge·½‖W‖².
+
+    ``hidden`` gives the size of the code, then of the layers that read it. Up to ``n_masks``
+    subsets are found, and ``overlap`` is the cost of their likeness. ``subsets_`` lists them.
+    """
+
+    hidden: int | Sequence[int] = (64, 64)
+    activation: str = "leaky_relu"
+    ridge: float | str = 0.3
+    learning_rate: float = 0.005
+    subtasks: float | str = 0.1
+    n_masks: int = 10
+    overlap: float = 0.2
+
+    grids: ClassVar = {"subtasks": DECADES}
+
+    def parts(self, data: TrainingSet) -> Parts:
+        D = data.annotations.expected
+        return Parts(subtask_loss(self._main_loss(data), D, self.subsets_, float(self.subtasks)))
+
+    def _main_loss(self, data: TrainingSet) -> Loss:
+        return SoftmaxLoss()
+
+    def _map(self, data: TrainingSet) -> Layered:
+        if not self._hidden_sizes:
+            raise InputError("hidden=() leaves no code for the subtasks. Give at least one size.")
+        self.subsets_: list[Array] = label_subsets(
+            self.mean_, self.n_masks, self.overlap, self._rng()
+        )
+        sizes = (data.X.shape[1], *self._hidden_sizes, len(self.labels_))
+        return SubtaskNetwork(sizes, sum(map(len, self.subsets_)), self.activation)
+
+
+@publish(
+    "S-LRR",
+    family="subtasks",
+    citation=_WU,
+    summary="The subtask network on KL and LDL-LRR's ranking term.",
+    departures=ADAM_DEPARTURE,
+)
+class SLRR(SKLD, stored_as="s-lrr"):
+    ranking: float | str = 1e-3
+
+    grids: ClassVar = {"subtasks": DECADES, "ranking": DECADES}
+
+    def _main_loss(self, data: TrainingSet) -> Loss:
+        return SoftmaxLoss(PairwiseRanking(float(self.ranking)))
+
+
+@publish(
+    "S-SCL",
+    family="subtasks",
+    citation=_WU,
+    summary="The subtask network with LDL-SCL's code for each row.",
+    departures=f"{ADAM_DEPARTURE} The codes are as in LDL-SCL, so each step uses all rows.",
+)
+class SSCL(RowCodes, SKLD, stored_as="s-scl"):
+    # Restated, since the fields of the first base would win over those of the second.
+    hidden: int | Sequence[int] = SKLD.hidden
+    activation: str = SKLD.activation
+    ridge: float | str = SKLD.ridge
+    learning_rate: float = SKLD.learning_rate
+    barrier: float | str = 1e-6
+
+    grids: ClassVar = {**SKLD.grids, **RowCodes.grids}
+
+
+@publish(
+    "S-CJS",
+    family="ordered",
+    citation=_WU,
+    summary="The subtask network on the cumulative Jensen-Shannon divergence.",
+    departures=ADAM_DEPARTURE,
+)
+class SCJS(SKLD, stored_as="s-cjs"):
+    def _main_loss(self, data: TrainingSet) -> Loss:
+        return SoftmaxLoss(CumulativeJensenShannon(1.0), kl=False)
+
+
+@publish(
+    "S-QFD2",
+    family="ordered",
+    citation=_WU,
+    summary="The subtask network on the quadratic form distance.",
+    departures=ADAM_DEPARTURE,
+)
+class SQFD2(SKLD, stored_as="s-qfd2"):
+    ridge: float | str = 0.05
+
+    def _main_loss(self, data: TrainingSet) -> Loss:
+        return SoftmaxLoss(QuadraticForm(1.0), kl=False)
