@@ -23,7 +23,7 @@ def test_weights_agree_with_scikit_learn(pattern, settings):
     words = ["good", "bad", "not", "très", "film", "so", "dull", "wonderful"]
     train = sorted({" ".join(rng.choice(words, 5)) for _ in range(60)})
     new = ["Not GOOD not good", "unheard of film", "", "so dull", "so dull"]
-    oracle = TfidfVectorizer(min_df=2, sublinear_tf=True, **settings).fit(train)
+    oracle = TfidfVectorizer(min_df=2, max_df=0.85, sublinear_tf=True, **settings).fit(train)
     encoder = fitted(train)
     ours = pd.DataFrame(
         encoder.transform(pd.DataFrame({"t": new})).toarray(),

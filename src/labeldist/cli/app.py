@@ -1,9 +1,12 @@
 """Find the command, run it, and turn a user's mistake into one message and exit code 2."""
 
 import ast
+import atexit
+import gc
 import os
 import pkgutil
 import re
+import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -22,11 +25,14 @@ _MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 # The library words its advice for Python, as in target="counts".
 _PYTHON_SETTING = re.compile(
     r"""(?<![\w'"-])(target|unranked|ties|missing|device|embed|folds|coverage|confidence)=(?:(['"]?)([\w./:-]*\w)\2)?"""
+    r"( \(--\1[^)]*\))?"
 )
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run ``labeldist`` with these arguments and return its exit code."""
+    if argv is None:
+        _own_the_process()
     try:
         with _plain_warnings(), progress.shown():
             dispatch([str(word) for word in (sys.argv[1:] if argv is None else argv)])
@@ -48,6 +54,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         note("Error: out of memory. Use fewer rows or columns, or a machine with more memory.")
         return _MISTAKE
     return 0
+
+
+def _own_the_process() -> None:
+    # Being terminated then removes drafts and work files, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Collecting garbage among the libraries' objects would take a fifth of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def dispatch(words: list[str]) -> None:
@@ -86,21 +100,29 @@ def _summary(name: str) -> str:
 
 
 def _run(name: str, flags: list[str]) -> None:
-    from cyclopts import App, CycloptsError, Parameter
+    from cyclopts import App, CycloptsError, Group, Parameter
 
     app = App(
         name=f"labeldist {name}",
         default_command=getattr(import_module(f"labeldist.cli.commands.{name}"), name),
-        default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
+        default_parameter=Parameter(
+            negative=(), show_default=_shown_default, json_list=False, json_dict=False
+        ),
         version_flags=[],
-        help_format="plaintext",
+        help_format="markdown",
+        group_parameters=Group("Options", sort_key=0),
     )
+    app["--help"].show = False
     try:
         command, bound, _ = app.parse_args(flags, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         error.verbose = False
         raise InputError(f"{error} See `labeldist {name} --help`.") from error
     command(*bound.args, **bound.kwargs)
+
+
+def _shown_default(value: object) -> str | None:
+    return None if value is None or value is False or value == () else str(value)
 
 
 def _with_flags(message: str) -> str:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from labeldist.workflow.validation import Validation
 
 _PLURALS = {"number": "numbers", "category": "categories", "date": "dates", "text": "free text"}
-_LIST_WIDTH = 60
+_LIST_WIDTH = 50
 
 
 def fit_summary(model: "TableModel", reading: "Reading") -> str:
@@ -34,7 +34,7 @@ def fit_summary(model: "TableModel", reading: "Reading") -> str:
     lines = [[title * (i == 0), line] for title, part in facts for i, line in enumerate(part)]
     paragraphs = [table(None, lines), "\n".join(reading.notes)]
     if model.validation_ is not None:
-        paragraphs.append(_validation(model.validation_, model.n_rows_))
+        paragraphs.append(_validation(model.validation_, model.n_rows_, model.folds))
     return "\n\n".join(filter(None, paragraphs))
 
 
@@ -49,10 +49,10 @@ def evaluation_summary(evaluation: "Evaluation") -> str:
         for row in rows:
             row.append(_bound(bounds.get(row[0])))
         grouped = first.n_units != first.n_rows
-        units = f"group like these {first.n_units:,}" if grouped else "rows like these"
-        notes.append(f"Each bound is on the mean over {'a new' if grouped else 'new'} {units}.")
+        units = f"groups like these {first.n_units:,}" if grouped else "rows like these"
+        notes.append(f"Each bound is on the mean over new {units}.")
         notes += [
-            f"The bound on {name} is for {c.form}." for name, c in bounds.items() if c.form != name
+            f"That of {name} is for {c.form}." for name, c in bounds.items() if c.form != name
         ]
     if floor:
         header.append("noise floor")
@@ -90,9 +90,11 @@ def _score_rows(
     return ["measure", "better", "model", "training mean"], rows
 
 
-def _validation(found: "Validation", n_rows: int) -> str:
+def _validation(found: "Validation", n_rows: int, n_folds: int) -> str:
     title = f"Cross-validated on {count(found.n_rows, 'held-out row')}"
-    if found.n_trained < n_rows / 2:
+    if found.n_rows < n_rows:
+        title += f" ({found.n_folds} of {n_folds} folds)"
+    if found.n_trained < n_rows / 3:
         title += f", with models fitted on a sample of {found.n_trained:,}"
     main = list(dict.fromkeys([found.measure, *list(found.measures)[:2]]))
     main += ["earth_movers"] * ("earth_movers" in found.measures)

@@ -21,6 +21,7 @@ from labeldist.features import cells
 from labeldist.targets.convert_cells import fold
 
 _MAX_TERMS = 30_000
+_MAX_SHARE = 0.85
 _MAX_WORD_LENGTH = 40
 _VOCABULARY_TEXTS = 100_000
 _BATCH = 10_000
@@ -48,7 +49,8 @@ class Vocabulary:
 
     @classmethod
     def learn(cls, counts: sparse.csr_array, keys: Array) -> Self:
-        kept, texts = _commonest(counts, keys)
+        # A term in nearly every text, as from a template, varies only with the text's length.
+        kept, texts = _commonest(counts, keys, most=max(_MAX_SHARE * counts.shape[0], 5))
         return cls(keys[kept], 1 + np.log((1 + counts.shape[0]) / (1 + texts)))
 
     @cached_property
@@ -165,10 +167,10 @@ def _run_keys(words: list[str]) -> tuple[Array, Array]:
     return np.concatenate(owners), np.concatenate(keys)
 
 
-def _commonest(counts: sparse.csr_array, keys: Array) -> tuple[Array, Array]:
-    """Return the commonest columns that occur in several rows, and in how many they do."""
+def _commonest(counts: sparse.csr_array, keys: Array, most: float = np.inf) -> tuple[Array, Array]:
+    """Return the commonest columns that occur in 2 to ``most`` rows, and in how many they do."""
     rows = np.bincount(counts.indices, minlength=len(keys))
-    shared = np.flatnonzero(rows > 1)
+    shared = np.flatnonzero((rows > 1) & (rows <= most))
     # Ties go by key, so that the order of the rows makes no difference.
     kept = shared[np.lexsort((keys[shared], -rows[shared]))][:_MAX_TERMS]
     return kept, rows[kept]

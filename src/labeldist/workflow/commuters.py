@@ -11,7 +11,7 @@ from labeldist.io import write_table
 from labeldist.targets import to_ranks
 
 _WAYS = ["by_foot", "by_bike", "by_bus", "by_train", "by_car"]
-_TRAINING_ROWS, _TEST_ROWS = 1000, 500
+_TRAINING_ROWS, _TEST_ROWS = 700, 300
 
 
 def write_survey(folder: Path, random_state: int = 0) -> tuple[Path, Path, Path]:

@@ -10,10 +10,8 @@ from pathlib import Path
 from labeldist._base import progress
 from labeldist._base.errors import InputError
 from labeldist._base.files import PathLike
-from labeldist.features.kinds import USED
 from labeldist.io import ReadOptions, Table, TableSpec, load_chunks, load_table
-from labeldist.io.names import Names
-from labeldist.workflow.reading import located
+from labeldist.workflow.reading import located, stated_kinds
 from labeldist.workflow.table_model import TableModel
 
 _STREAM_ABOVE_BYTES = 200_000_000
@@ -78,12 +76,8 @@ def _chunks(source: PathLike, spec: TableSpec, options: ReadOptions) -> Iterator
 
 
 def _adopt(model: TableModel, table: Table, asked: TableSpec) -> None:
-    """Take over what the reader has settled. A column named as a feature is never an id."""
-    names = Names(list(table.features.columns))
-    kinds = {name: USED for pattern in asked.features for name in names.called(pattern)}
-    kinds |= dict.fromkeys(names.match_all(asked.categorical), "category")
-    for pattern, kind in (model.kinds or {}).items():
-        kinds |= dict.fromkeys(names.match(pattern) or [pattern], kind)
+    """Take over what the reader has settled."""
+    kinds = stated_kinds(table, asked, model.kinds)
     model.set_params(**table.settings, spec=table.spec, kinds=kinds or None)
 
 

@@ -1,7 +1,7 @@
 """Read a file the way a saved model expects it, whether the command line or Python fitted it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from glob import escape
 from typing import Any
 
@@ -9,7 +9,9 @@ from labeldist import store
 from labeldist._base.errors import InputError
 from labeldist._base.files import PathLike
 from labeldist.features.embeddings import FOLDER
+from labeldist.features.kinds import USED
 from labeldist.io import ReadOptions, Table, TableSpec, load_chunks, load_table
+from labeldist.io.names import Names
 from labeldist.metrics.scoring import final_model
 
 
@@ -61,6 +63,18 @@ def located(table: Table, source: PathLike, options: ReadOptions) -> Table:
     """Let relative image paths start from the folder of the file that holds them."""
     table.features.attrs[FOLDER] = os.path.dirname(options.join or source)
     return table
+
+
+def stated_kinds(
+    table: Table, asked: TableSpec, by_pattern: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """Return the ``kinds`` for a TableEncoder. A column asked for by its name is never an id."""
+    names = Names(list(table.features.columns))
+    kinds = {name: USED for pattern in asked.features for name in names.called(pattern)}
+    kinds |= dict.fromkeys(names.match_all(asked.categorical), "category")
+    for pattern, kind in (by_pattern or {}).items():
+        kinds |= dict.fromkeys(names.match(pattern) or [pattern], kind)
+    return kinds
 
 
 def _columns_of(model: Any) -> list[str] | None:

@@ -60,7 +60,7 @@ def fit_tables(
 ) -> int:
     """Fit ``model`` on the chunks of one table, and return the number of rows read."""
     beside = None if checkpoint is None else Path(checkpoint).parent
-    with TemporaryDirectory(prefix=".labeldist-", dir=beside) as work:
+    with TemporaryDirectory(prefix="labeldist-work-", dir=beside) as work:
         folder = Path(mkdtemp(dir=work))
         sample = _Sample(model._rng())
         spool = OnDisk(map(sample.draw_from, tables), folder)

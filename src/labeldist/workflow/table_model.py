@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from labeldist.workflow.validation import Validation
 
 _READING = ("target", "unranked", "ties", "missing", "vote_weight", "random_state")
-_QUICK_MODELS = ("maxent", "dram", "mean")
-_ENOUGH_HELD_OUT = {True: 4000, False: 1000}
 _FINAL_SHARE_OF_BUDGET = 2 / 3
 
 
@@ -45,7 +43,7 @@ class TableModel(DistributionModel, stored_as="table-model"):
         Whether the labels have an order, as stars do.
     folds
         The folds of the cross-validation behind ``validation_`` and ``predict_interval``. Only as
-        many are fitted as a fair score needs. 0 turns it off.
+        many are fitted as hold out 1,000 rows. 0 turns it off.
     spec
         The roles of a file's columns, which the command line records here.
 
@@ -169,8 +167,7 @@ class TableModel(DistributionModel, stored_as="table-model"):
         """Set ``validation_`` and ``region_``, or warn if the rows are too few for them."""
         from labeldist.workflow import validation
 
-        enough = _ENOUGH_HELD_OUT[self.model.casefold() in _QUICK_MODELS]
-        folds = validation.choose_folds(data, self.folds, enough, self._rng())
+        folds = validation.choose_folds(data, self.folds, self._rng())
         positions = np.arange(len(data)) if data.positions is None else data.positions
 
         def fit(rows: Array) -> TableModel:

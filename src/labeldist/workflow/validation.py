@@ -17,6 +17,7 @@ from labeldist.targets.annotations import Annotations
 from labeldist.uncertainty import FoldRegion
 
 _MAX_ROWS = 125_000
+_ENOUGH_ROWS = 1000
 _ENOUGH_GROUPS = 50
 
 Split = tuple[Array, Array]
@@ -46,10 +47,8 @@ class Validation:
         return sign * (self.measures[self.measure] - self.baseline[self.measure])
 
 
-def choose_folds(
-    data: TrainingSet, n_folds: int, enough: int, rng: np.random.Generator
-) -> list[Split]:
-    """Return the first folds that hold out ``enough`` rows. More would tell little."""
+def choose_folds(data: TrainingSet, n_folds: int, rng: np.random.Generator) -> list[Split]:
+    """Return the first folds that hold out enough rows. More would tell little."""
     rows = np.arange(len(data))
     if len(data) > _MAX_ROWS:
         rows = np.sort(rng.choice(rows, _MAX_ROWS, replace=False))
@@ -59,7 +58,7 @@ def choose_folds(
         chosen.append((rows[train], rows[test]))
         n_rows += len(test)
         n_units += len(test if data.groups is None else np.unique(data.groups[test]))
-        if n_rows >= enough and n_units >= _ENOUGH_GROUPS:
+        if n_rows >= _ENOUGH_ROWS and n_units >= _ENOUGH_GROUPS:
             break
     return chosen
 

@@ -26,8 +26,8 @@ def demo(*, output: Annotated[Path | None, Parameter(alias="-o")] = None, seed: 
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is in use. Name a new or empty folder.")
     show(
-        "This demo uses generated data: 1,500 made-up people rank five ways of getting to work.\n"
-        "The model sees only the rankings of 1,000, and learns how much each way appeals."
+        "This demo uses generated data: 1,000 made-up people rank five ways of getting to work.\n"
+        "The model sees only the rankings of 700, and learns how much each way appeals."
     )
 
     import pandas as pd
@@ -50,7 +50,7 @@ def demo(*, output: Annotated[Path | None, Parameter(alias="-o")] = None, seed: 
         model,
     )
     _step(
-        "2. Predict shares for the other 500 people.",
+        "2. Predict shares for the other 300 people.",
         "predict",
         model,
         test,
@@ -60,7 +60,7 @@ def demo(*, output: Annotated[Path | None, Parameter(alias="-o")] = None, seed: 
         shares,
     )
     head = pd.read_csv(shares, nrows=3)
-    show(table(list(head.columns), head.round(3).to_numpy().tolist()))
+    show(table(list(head.columns), head.to_numpy().tolist()))
     _step("3. Check them against these people's rankings.", "evaluate", model, test)
     _step(
         "4. Since the data is generated, the true shares are known too. Report on them.",
