@@ -56,8 +56,8 @@ class Recipe(DistributionModel):
         Each layer's W and b, in the units of ``X``. A linear model's are ``coef_``, ``intercept_``.
     tuned_
         The values chosen for the settings that were "auto".
-    loss_, n_iter_
-        The objective reached, per row, and the solver's steps.
+    ridge_, loss_, n_iter_
+        The ridge that was used, the objective reached per row, and the solver's steps.
     """
 
     ridge: float | str = 1.0
@@ -70,6 +70,7 @@ class Recipe(DistributionModel):
     """The values that "auto" tries for each of the recipe's own settings, the mildest first."""
     _positive: ClassVar[tuple[str, ...]] = ()
     _stops_early: ClassVar[bool] = False
+    _ridge_per_noise: ClassVar[float] = 0.0
 
     def parts(self, data: TrainingSet) -> Parts:
         """Return the loss and the penalties for these training rows, whose features are scaled."""
@@ -139,7 +140,10 @@ class Recipe(DistributionModel):
         check_choice("standardize", self.standardize, ("minmax", "auto", True, False))
         for field in dataclasses.fields(self):  # type: ignore[arg-type]
             name, value = field.name, getattr(self, field.name)
-            if type(field.default) is float:
+            if name == "ridge":
+                if not (self._ridge_per_noise and value == "scaled"):
+                    check_number(name, value)
+            elif type(field.default) is float:
                 check_number(name, value, 1e-12 if name in self._positive else 0)
             elif type(field.default) is int and name not in ("random_state", "cv", "batch_size"):
                 check_number(name, value, 1, whole=True)
@@ -151,7 +155,8 @@ class Recipe(DistributionModel):
             solution = self._solve(problem, lambda _: advance())
         if not self._stops_early:
             solution.warn_unless_converged(type(self).__name__)
-        self.loss_, self.n_iter_ = solution.value, max(solution.n_iter, 1)
+        self.ridge_, self.loss_ = problem.ridge, solution.value
+        self.n_iter_ = max(solution.n_iter, 1)
         self._keep(problem, to_numpy(solution.parameters).astype(np.float64), scaling)
 
     def _keep(self, problem: Problem, parameters: Array, scaling: Scaling) -> None:
@@ -174,7 +179,17 @@ class Recipe(DistributionModel):
             f"{type(self).__name__} with {model.n_parameters:,} parameters",
             "Use fewer features, labels or units.",
         )
-        return Problem(data, model, float(self.ridge), getattr(self, "device", "cpu"))
+        return Problem(data, model, self._ridge(data), getattr(self, "device", "cpu"))
+
+    def _ridge(self, data: TrainingSet) -> float:
+        """Under a ridge, a network learns only directions whose pull exceeds a multiple of it.
+
+        The pull of pure noise grows like the root of the summed KL to the mean, so "scaled" does.
+        """
+        if self.ridge != "scaled":
+            return float(self.ridge)
+        mean = np.broadcast_to(self.mean_, data.annotations.values.shape)
+        return self._ridge_per_noise * max(data.weight @ data.annotations.loss(mean), 1e-6) ** 0.5
 
     def _map(self, data: TrainingSet) -> Layered:
         return Network((data.X.shape[1], len(self.labels_)))
@@ -204,7 +219,10 @@ class Recipe(DistributionModel):
     def _minimizer(
         self, problem: Problem, start: Tensor, on_step: OnStep
     ) -> Callable[[Parts, Tensor], Solution]:
-        solver, precondition = LBFGS(self.max_iter, self.tol), self._preconditioner(problem, start)
+        # A loss near 0 is a difference of terms near 1, which single precision cannot resolve.
+        floor = 0.05 if problem.data.X.dtype == np.float32 else 1e-4
+        solver = LBFGS(self.max_iter, self.tol, floor)
+        precondition = self._preconditioner(problem, start)
         return lambda parts, point: solver.minimize(
             problem.function(parts), point, precondition, on_step
         )
@@ -263,6 +281,8 @@ class NetworkRecipe(Recipe):
 
     Parameters
     ----------
+    ridge
+        Where the default is "scaled", it grows with the root of the rows' summed KL to their mean.
     hidden, activation
         The units of each hidden layer, and their function. ``hidden=()`` is the linear model.
     solver

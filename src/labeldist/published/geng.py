@@ -63,7 +63,7 @@ class SAIIS(SABFGS, stored_as="sa-iis"):
 class AABP(NetworkRecipe, stored_as="aa-bp"):
     """Σ ‖p − d‖² + ridge·½‖W‖²."""
 
-    ridge: float | str = 0.05
+    ridge: float | str = 0.1
 
     def parts(self, data: TrainingSet) -> Parts:
         return Parts(SoftmaxLoss(Squared(1.0), kl=False))

@@ -45,9 +45,11 @@ ADAM_DEPARTURE = (
 class CPNN(NetworkRecipe, stored_as="cpnn"):
     """Σ KL + ridge·½‖W‖² by RProp, where one hidden layer reads [x; the label's code]."""
 
-    ridge: float | str = 0.05
+    ridge: float | str = "scaled"
     solver: str = "rprop"
     max_iter: int = 200
+
+    _ridge_per_noise: ClassVar[float] = 0.025
 
     def parts(self, data: TrainingSet) -> Parts:
         return Parts(SoftmaxLoss())
@@ -106,7 +108,10 @@ class DuoLDL(NetworkRecipe, stored_as="duo-ldl"):
     """Σ_{j<k} (tanh(score_jk) − (d_j − d_k))² + ridge·½‖W‖²."""
 
     hidden: int | Sequence[int] = (40,)
-    ridge: float | str = 0.3
+    ridge: float | str = "scaled"
+    learning_rate: float = 0.01
+
+    _ridge_per_noise: ClassVar[float] = 0.2
 
     def parts(self, data: TrainingSet) -> Parts:
         return Parts(PairDifferences())

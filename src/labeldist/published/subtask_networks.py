@@ -37,13 +37,14 @@ class SKLD(NetworkRecipe, stored_as="s-kld"):
 
     hidden: int | Sequence[int] = (64, 64)
     activation: str = "leaky_relu"
-    ridge: float | str = 0.3
+    ridge: float | str = "scaled"
     learning_rate: float = 0.005
     subtasks: float | str = 0.1
     n_masks: int = 10
     overlap: float = 0.2
 
     grids: ClassVar = {"subtasks": DECADES}
+    _ridge_per_noise: ClassVar[float] = 0.35
 
     def parts(self, data: TrainingSet) -> Parts:
         D = data.annotations.expected
@@ -116,7 +117,7 @@ class SCJS(SKLD, stored_as="s-cjs"):
     departures=ADAM_DEPARTURE,
 )
 class SQFD2(SKLD, stored_as="s-qfd2"):
-    ridge: float | str = 0.05
+    _ridge_per_noise: ClassVar[float] = 0.04
 
     def _main_loss(self, data: TrainingSet) -> Loss:
         return SoftmaxLoss(QuadraticForm(1.0), kl=False)
