@@ -169,6 +169,20 @@ def test_sets():
     assert metrics.hamming([1, np.nan, 0], [0.45, 0.1, 0.45], target="binary") == 0.5
 
 
+def test_signed_degrees_are_relevant_above_zero():
+    assert metrics.hamming([0.9, 0.01, -0.1], [1, 1, 0]) == 0
+
+
+def test_top_sets_take_the_first_of_tied_labels():
+    true, predicted = tied_rows(50, 6, 0), tied_rows(50, 6, 1)
+    tops = np.argsort(-np.array([true, predicted]), kind="stable")[:, :, :2]
+    expected = [len(set(left) & set(right)) / 2 for left, right in zip(*tops, strict=True)]
+    assert_allclose(metrics.get("match_m@2")(true, predicted, per_row=True), expected)
+    assert_allclose(
+        metrics.zero_one_loss(true, predicted, per_row=True), tops[0, :, 0] != tops[1, :, 0]
+    )
+
+
 def test_ood_error():
     true = [[-1, -0.5], [-1, -0.5], [0.2, 0.5], [0.2, 0.5]]
     predicted = [[-0.1, -0.9], [0.1, -0.9], [-0.3, -0.2], [0.9, 0.1]]

@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -129,3 +130,12 @@ def test_names_and_settings():
     ]:
         with pytest.raises(ValueError, match=message):
             metrics.get(name)
+
+
+@pytest.mark.parametrize("name", metrics.names())
+def test_the_manual_states_each_measures_facts(name):
+    measure = metrics.get(name)
+    page = (Path(__file__).parents[2] / "docs" / "measures.md").read_text(encoding="utf-8")
+    better = "higher" if measure.greater_is_better else "lower"
+    facts = f"`{measure.name}`", measure.summary, better, " to ".join(measure.span), measure.rule
+    assert " | ".join(facts) in page

@@ -36,9 +36,9 @@ def test_the_estimate_from_counts_finds_the_truths_own_score(votes):
     rng = np.random.default_rng(0)
     true = rng.dirichlet([2, 1, 0.5, 0.5], 8000)
     counts = rng.multinomial(votes, true)
-    names = ["kl", "chebyshev", "squared_error"]
+    names = ["kl", "chebyshev", "squared_error", "clark", "spearman"]
     expected = metrics.evaluate(counts, true, target="counts", measures=names)
-    assert estimate_noise_floor(counts, [*names, "clark"]) == pytest.approx(expected, rel=0.05)
+    assert estimate_noise_floor(counts, names) == pytest.approx(expected, rel=0.05)
 
 
 def test_single_votes_cannot_show_their_noise():

@@ -26,7 +26,7 @@ nan = np.nan
     ],
 )
 def test_limits_by_hand(row, reading, low, high):
-    assert_allclose(np.vstack(share_limits(Annotations.parse([row], **reading))), [low, high])
+    assert_allclose(share_limits(Annotations.parse([row] * 3, **reading)), [[low] * 3, [high] * 3])
 
 
 @pytest.mark.parametrize("ties", ["equal", "unordered"])

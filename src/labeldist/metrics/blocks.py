@@ -1,6 +1,6 @@
 """Row-wise arithmetic in blocks that fit the cache, so that temporaries cost little."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,15 +10,16 @@ from labeldist._math.simplex import row_sums
 
 RowFormula = Callable[[Array, Array], Array]
 
-CELLS = 1 << 15
+
+def cache_blocks(n_rows: int, n_labels: int) -> Iterator[slice]:
+    # Formulas that loop over labels need enough rows in a block to pay for the loop.
+    return row_blocks(n_rows, n_labels, max(1 << 15, min(256 * n_labels, 1 << 20)))
 
 
 def in_blocks(formula: RowFormula, true: Array, predicted: Array) -> Array:
     """Apply a formula that gives one value for each row."""
-    n, m = true.shape
-    values = np.empty(n)
-    # Formulas that loop over labels need enough rows in a block to pay for the loop.
-    for rows in row_blocks(n, m, max(CELLS, min(256 * m, 1 << 20))):
+    values = np.empty(len(true))
+    for rows in cache_blocks(*true.shape):
         values[rows] = formula(true[rows], predicted[rows])
     return values
 
@@ -30,3 +31,20 @@ def row_sum(values: Array) -> Array:
 def row_max(values: Array) -> Array:
     # NumPy pays a fixed cost for each contiguous run, so short rows are faster column-major.
     return (np.asfortranarray(values) if values.shape[1] < 48 else values).max(axis=1)
+
+
+def row_dot(left: Array, right: Array) -> Array:
+    return row_sum(left * right) if left.shape[1] < 32 else np.vecdot(left, right)
+
+
+def row_argmax(values: Array) -> Array:
+    """Return the place of each row's first largest value."""
+    n, m = values.shape
+    if m > 8:
+        return values.argmax(axis=1)
+    places = np.empty(n, np.uint8)
+    for rows in cache_blocks(n, m):
+        columns = np.ascontiguousarray(values[rows].T)
+        countdown = (columns == columns.max(axis=0)) * np.arange(m, 0, -1, dtype=np.uint8)[:, None]
+        places[rows] = m - countdown.max(axis=0)
+    return places

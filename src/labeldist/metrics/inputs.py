@@ -9,8 +9,7 @@ from scipy import sparse
 from labeldist._base.errors import InputError, listing, row_name
 from labeldist._base.frames import as_frame, cell_name, check_unique_columns, frame_numbers
 from labeldist._base.types import Array, TableLike
-from labeldist._math.arrays import row_blocks
-from labeldist.metrics.blocks import CELLS, row_sum
+from labeldist.metrics.blocks import RowFormula, cache_blocks, row_sum
 from labeldist.targets.annotations import Annotations
 from labeldist.targets.checks import Cells
 
@@ -19,16 +18,32 @@ _TOTAL_TOLERANCE = 0.01 + 1e-6
 
 def are_distributions(values: Any) -> bool:
     """Tell, in one pass and with no copy, whether this is an array that needs no other check."""
-    if type(values) is not np.ndarray or values.dtype != np.float64 or values.ndim != 2:
+    if type(values) is not np.ndarray or values.ndim != 2 or not values.size:
         return False
-    n, m = values.shape
-    if n < 1 or m < 2:
+    return all(_sum_to_one(values[rows]) for rows in cache_blocks(*values.shape))
+
+
+def if_distributions(formula: RowFormula, y_true: Any, y_pred: Any) -> Array | None:
+    """Apply a formula to two arrays of distributions, checking each block while it is in cache.
+
+    Returns None for any other input, which then needs reading in full.
+    """
+    is_array = type(y_true) is type(y_pred) is np.ndarray
+    if not (is_array and y_true.shape == y_pred.shape and y_true.ndim == 2 and y_true.size):
+        return None
+    values = np.empty(len(y_true))
+    for rows in cache_blocks(*y_true.shape):
+        if not (_sum_to_one(y_true[rows]) and _sum_to_one(y_pred[rows])):
+            return None
+        values[rows] = formula(y_true[rows], y_pred[rows])
+    return values
+
+
+def _sum_to_one(block: Array) -> bool:
+    if block.dtype != np.float64 or block.shape[1] < 2 or not block.min() >= 0:
         return False
-    for rows in row_blocks(n, m, 2 * CELLS):
-        totals = row_sum(values[rows])
-        if not (values[rows].min() >= 0 and 1 - 1e-12 < totals.min() <= totals.max() < 1 + 1e-12):
-            return False
-    return True
+    errors = row_sum(block) - 1
+    return errors @ errors < 1e-22
 
 
 def as_rows(table: TableLike) -> TableLike:
@@ -44,7 +59,9 @@ def read_numbers(table: TableLike, name: str) -> Cells:
     frame = as_frame(table)
     if frame is None:
         try:
-            values = np.asarray(table.toarray() if sparse.issparse(table) else table, dtype=float)
+            values = np.asarray(table.toarray() if sparse.issparse(table) else table)
+            if values.dtype.kind not in "biu":  # 0/1 labels are faster as they are
+                values = values.astype(float, copy=False)
         except (TypeError, ValueError) as error:
             raise InputError(f"{name} must be a table of numbers, rows × labels.") from error
         if values.ndim != 2 or not values.size:
@@ -53,7 +70,7 @@ def read_numbers(table: TableLike, name: str) -> Cells:
     else:
         check_unique_columns(frame, "label")
         cells = Cells(frame_numbers(frame, InputError), frame.columns.to_numpy(), frame.index)
-    if not np.isfinite(cells.values.sum()):
+    if cells.values.dtype.kind == "f" and not np.isfinite(cells.values.sum()):
         _refuse(cells, ~np.isfinite(cells.values), name, "is not a finite number")
     return cells
 

@@ -77,14 +77,18 @@ class Measure:
         """
         y_pred = inputs.as_rows(y_pred)
         stated = target is not None or row_target is not None or isinstance(y_true, Annotations)
+        target = target or self.kinds[0]
+        plain = unranked is missing is row_target is sample_weight is None and not self.pooled
+        if plain and target == "distribution" and target in self.kinds:
+            values = inputs.if_distributions(partial(self.formula, **self.options), y_true, y_pred)
+            if values is not None:
+                return values if per_row else float(values.mean())
         if self.reads == "cells" and not stated:
             cells = inputs.read_numbers(inputs.as_rows(y_true), "y_true")
             true, judged = cells.values, np.ones(len(cells.values), bool)
             predicted = inputs.read_predictions(y_pred, cells.labels, len(true), shares=False)
         else:
-            truth = inputs.read_truth(
-                y_true, target or self.kinds[0], unranked, missing, row_target
-            )
+            truth = inputs.read_truth(y_true, target, unranked, missing, row_target)
             shares = self.reads != "cells"
             predicted = inputs.read_predictions(y_pred, truth.labels, len(truth), shares=shares)
             true, predicted, judged = self._view(truth, predicted)
@@ -172,6 +176,8 @@ class Measure:
             judged = judged & (weights > 0)
         if not self.pooled:
             values = self._rows(true, predicted, judged)
+            if weights is None and not np.isnan(mean := values.mean()):
+                return float(mean)
             judged = ~np.isnan(values)
         if not judged.any():
             raise NothingToJudgeError(

@@ -9,7 +9,7 @@ from scipy import stats
 
 from labeldist._base.errors import check_number
 from labeldist._base.types import Array
-from labeldist.metrics.blocks import row_max, row_sum
+from labeldist.metrics.blocks import row_argmax, row_dot, row_max, row_sum
 
 # Up to this many labels, comparing all pairs on small integers is faster than sorting each row.
 _PAIRWISE_RANKS = 64
@@ -33,8 +33,8 @@ def centred_ranks(values: Array) -> Array:
 def spearman(true: Array, predicted: Array) -> Array:
     predicted, comparable = _on_known(true, predicted)
     left, right = centred_ranks(true), centred_ranks(predicted)
-    spread = row_sum(left * left) * row_sum(right * right)
-    return _correlation(row_sum(left * right), spread, comparable)
+    spread = row_dot(left, left) * row_dot(right, right)
+    return _correlation(row_dot(left, right), spread, comparable)
 
 
 def kendall(true: Array, predicted: Array) -> Array:
@@ -57,7 +57,7 @@ def auc(true: Array, predicted: Array) -> Array:
     ranks = centred_ranks(_on_known(true, predicted)[0])
     relevant = (true > 0).astype(float)
     pairs = row_sum(relevant) * row_sum((true <= 0).astype(float))
-    return 0.5 + row_sum(ranks * relevant) / np.where(pairs > 0, pairs, np.nan)
+    return 0.5 + row_dot(ranks, relevant) / np.where(pairs > 0, pairs, np.nan)
 
 
 def top_label_accuracy(true: Array, predicted: Array) -> Array:
@@ -70,12 +70,12 @@ def top_label_accuracy(true: Array, predicted: Array) -> Array:
 
 
 def zero_one_loss(true: Array, predicted: Array) -> Array:
-    return true.argmax(axis=1) != predicted.argmax(axis=1)
+    return row_argmax(true) != row_argmax(predicted)
 
 
 def dpa(true: Array, predicted: Array) -> Array:
     m = true.shape[1]
-    return (row_sum(true * centred_ranks(predicted)) + (m + 1) / 2) / m
+    return (row_dot(true, centred_ranks(predicted)) + (m + 1) / 2) / m
 
 
 def sort_loss(true: Array, predicted: Array) -> Array:
@@ -107,10 +107,18 @@ def top_k_f1(true: Array, predicted: Array, k: int = 3) -> Array:
 
 def _top_overlap(true: Array, predicted: Array, k: int) -> Array:
     check_number("k", k, 1, whole=True)
-    in_true_top = np.zeros(true.shape)
-    np.put_along_axis(in_true_top, np.argsort(-true, axis=1, kind="stable")[:, :k], 1, axis=1)
-    predicted_top = np.argsort(-predicted, axis=1, kind="stable")[:, :k]
-    return row_sum(np.take_along_axis(in_true_top, predicted_top, axis=1))
+    return row_sum((_in_top(true, k) & _in_top(predicted, k)).astype(float))
+
+
+def _in_top(values: Array, k: int) -> Array:
+    """Mark each row's k largest values; of equal ones, the first."""
+    k = min(k, values.shape[1])
+    least = np.sort(values, axis=1)[:, -k, None]
+    top = values >= least
+    if np.count_nonzero(top) == k * len(values):
+        return top
+    above, level = values > least, values == least
+    return above | (level & (level.cumsum(axis=1) <= k - above.sum(axis=1, keepdims=True)))
 
 
 def _on_known(true: Array, predicted: Array) -> tuple[Array, Array]:

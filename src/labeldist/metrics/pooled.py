@@ -9,7 +9,7 @@ from scipy.special import digamma, entr, polygamma
 
 from labeldist._base.types import Array
 from labeldist.metrics import orders, shares
-from labeldist.metrics.blocks import RowFormula, in_blocks
+from labeldist.metrics.blocks import RowFormula, in_blocks, row_argmax
 from labeldist.metrics.measure import NothingToJudgeError
 
 Weights = Array | None
@@ -59,24 +59,28 @@ def precision(true: Array, predicted: Array, weights: Weights) -> float:
 
 
 def sensitivity(true: Array, predicted: Array, weights: Weights) -> float:
-    hits, actual, _ = _class_totals(true, predicted, weights)
-    return _macro(hits, actual)
+    return _recalls(true, predicted, weights)[0]
 
 
 def specificity(true: Array, predicted: Array, weights: Weights) -> float:
-    hits, actual, called = _class_totals(true, predicted, weights)
-    others = actual.sum() - actual
-    return _macro(others - (called - hits), others)
+    return _recalls(true, predicted, weights)[1]
 
 
 def youden_index(true: Array, predicted: Array, weights: Weights) -> float:
-    return sensitivity(true, predicted, weights) + specificity(true, predicted, weights) - 1
+    return sum(_recalls(true, predicted, weights)) - 1
+
+
+def _recalls(true: Array, predicted: Array, weights: Weights) -> tuple[float, float]:
+    """Return the macro recall of each class, and of all that is not that class."""
+    hits, actual, called = _class_totals(true, predicted, weights)
+    others = actual.sum() - actual
+    return _macro(hits, actual), _macro(others - (called - hits), others)
 
 
 def _class_totals(true: Array, predicted: Array, weights: Weights) -> tuple[Array, Array, Array]:
     """Weigh each class's hits, true rows and predicted rows. Classes that never occur go."""
     m = true.shape[1]
-    actual, called = true.argmax(axis=1), predicted.argmax(axis=1)
+    actual, called = row_argmax(true), row_argmax(predicted)
     hits = np.bincount(actual, (actual == called) * (1.0 if weights is None else weights), m)
     actual, called = np.bincount(actual, weights, m), np.bincount(called, weights, m)
     occurs = actual + called > 0

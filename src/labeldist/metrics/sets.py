@@ -6,7 +6,7 @@
 import numpy as np
 
 from labeldist._base.types import Array
-from labeldist.metrics.blocks import row_max, row_sum
+from labeldist.metrics.blocks import row_argmax, row_max, row_sum
 
 
 def hamming(true: Array, predicted: Array) -> Array:
@@ -24,27 +24,29 @@ def subset_accuracy(true: Array, predicted: Array) -> Array:
 
 
 def ood_error(true: Array, predicted: Array) -> Array:
-    wrong_top = true.argmax(axis=1) != predicted.argmax(axis=1)
+    wrong_top = row_argmax(true) != row_argmax(predicted)
     return np.where(row_max(true) > 0, wrong_top, row_max(predicted) > 0)
 
 
-def _sets(true: Array, predicted: Array) -> tuple[Array, Array, Array]:
+def _sets(true: Array, predicted: Array) -> tuple[Array, Array, Array | np.float64]:
+    if true.dtype.kind != "f" or not np.isnan(true.sum()):
+        return _relevant(true), _relevant(predicted), np.float64(true.shape[1])
     unknown = np.isnan(true)
-    if not unknown.any():
-        return _relevant(true), _relevant(predicted), np.full(len(true), float(true.shape[1]))
     known = _count(~unknown)
     left, right = _relevant(np.where(unknown, 0, true)), _relevant(predicted) & ~unknown
     return left, right, np.where(known > 0, known, np.nan)
 
 
 def _relevant(values: Array) -> Array:
-    """The labels with at least an even share, which for a 0/1 row are its ones."""
+    """Mark a 0/1 row's ones, shares that are at least even, and signed degrees above 0."""
     positive = values > 0
-    if np.array_equal(positive, values):
+    if values.dtype.kind != "f" and values.max() <= 1:
         return positive
     even = row_sum(values) * ((1 - 1e-9) / values.shape[1])
+    if values.min() < 0:
+        even[values.min(axis=1) < 0] = 0
     return positive & (values >= even[:, None])
 
 
 def _count(flags: Array) -> Array:
-    return row_sum(flags.astype(float))
+    return row_sum(flags.astype(np.float32)).astype(float)

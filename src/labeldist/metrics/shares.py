@@ -4,7 +4,7 @@ import numpy as np
 
 from labeldist._base.errors import InputError, check_number
 from labeldist._base.types import Array, TableLike
-from labeldist.metrics.blocks import row_max, row_sum
+from labeldist.metrics.blocks import row_argmax, row_dot, row_max, row_sum
 
 KL_FLOOR = float(np.finfo(float).eps)
 # Added to a denominator, it turns 0/0 into 0 and changes no share that a float can tell from 0.
@@ -17,7 +17,7 @@ def chebyshev(true: Array, predicted: Array) -> Array:
 
 def clark(true: Array, predicted: Array) -> Array:
     ratio = _over_total(true - predicted, true, predicted)
-    return np.sqrt(_row_dot(ratio, ratio))
+    return np.sqrt(row_dot(ratio, ratio))
 
 
 def canberra(true: Array, predicted: Array) -> Array:
@@ -29,7 +29,7 @@ def kl(true: Array, predicted: Array, floor: float = KL_FLOOR) -> Array:
     ratio = true + _TINY
     with np.errstate(divide="ignore"):
         ratio /= np.maximum(predicted, floor) if floor else np.where(true > 0, predicted, 1.0)
-    return np.maximum(_row_dot(true, np.log(ratio, out=ratio)), 0)
+    return np.maximum(row_dot(true, np.log(ratio, out=ratio)), 0)
 
 
 def jensen_shannon(true: Array, predicted: Array) -> Array:
@@ -38,8 +38,8 @@ def jensen_shannon(true: Array, predicted: Array) -> Array:
 
 
 def cosine(true: Array, predicted: Array) -> Array:
-    norms = np.sqrt(_row_dot(true, true) * _row_dot(predicted, predicted))
-    return np.minimum(_row_dot(true, predicted) / norms, 1)
+    norms = np.sqrt(row_dot(true, true) * row_dot(predicted, predicted))
+    return np.minimum(row_dot(true, predicted) / norms, 1)
 
 
 def intersection(true: Array, predicted: Array) -> Array:
@@ -56,7 +56,7 @@ def sorensen(true: Array, predicted: Array) -> Array:
 
 def squared_error(true: Array, predicted: Array) -> Array:
     difference = true - predicted
-    return _row_dot(difference, difference)
+    return row_dot(difference, difference)
 
 
 def euclidean(true: Array, predicted: Array) -> Array:
@@ -101,19 +101,20 @@ def divisiveness_error(
     side = np.arange(m) - (m - 1) / 2
     positive = _per_label("positive", side > 0 if positive is None else positive, m)
     negative = _per_label("negative", side < 0 if negative is None else negative, m)
-    if np.ptp([0, 1, *positive, *negative]) > 1:
+    camps = np.array([positive, negative])
+    if camps.min() < 0 or camps.max() > 1:
         raise InputError("positive and negative must hold weights from 0 to 1.")
     divided = [np.minimum(shares @ positive, shares @ negative) for shares in (true, predicted)]
     return np.abs(divided[0] - divided[1])
 
 
 def error_probability(true: Array, predicted: Array) -> Array:
-    return 1 - true.take(predicted.argmax(axis=1) + np.arange(0, true.size, true.shape[1]))
+    return 1 - true.take(row_argmax(predicted) + np.arange(0, true.size, true.shape[1]))
 
 
 def top_label_error(true: Array, predicted: Array) -> Array:
     top = (predicted == row_max(predicted)[:, None]).astype(float)
-    return 1 - _row_dot(true, top) / row_sum(top)
+    return 1 - row_dot(true, top) / row_sum(top)
 
 
 def _gap(true: Array, predicted: Array) -> Array:
@@ -126,10 +127,6 @@ def _over_total(numerator: Array, true: Array, predicted: Array) -> Array:
     total += _TINY
     numerator /= total
     return numerator
-
-
-def _row_dot(left: Array, right: Array) -> Array:
-    return row_sum(left * right)
 
 
 def _positions(positions: TableLike, m: int) -> Array:

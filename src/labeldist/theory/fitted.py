@@ -165,8 +165,8 @@ def _check_model(model: Any) -> str:
         )
     if model.standardize is not False:
         raise InputError(
-            f"With standardize={model.standardize!r} a scaler is fitted on the same rows, which the "
-            f"bounds do not allow. Fit with standardize=False. {_INSTEAD}."
+            f"With standardize={model.standardize!r} a scaler is fitted on the same rows, which "
+            f"the bounds do not allow. Fit with standardize=False. {_INSTEAD}."
         )
     return measure
 

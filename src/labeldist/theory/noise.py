@@ -18,7 +18,6 @@ from labeldist.targets.votes import dispersion
 
 _EXACT_CELLS = 2_000_000
 _DRAWN_CELLS = 400_000
-_RULED_BY_ZEROS = {"clark", "canberra", "wave_hedges"}
 _SUMS_OVER_LABELS = {
     *("kl", "canberra", "intersection", "l1", "sorensen", "squared_error", "squared_chi2"),
     *("wave_hedges", "fidelity"),
@@ -63,8 +62,8 @@ def estimate_noise_floor(
     The true shares are unknown, and a few votes look more one-sided than they are. So truths are
     drawn from each row's posterior, under a Dirichlet prior that matches how often two votes on
     one row disagree, and are voted on again. The result is empty if no row has two votes, or if
-    some rows are not counts. Clark, Canberra and Wave Hedges are left out: they turn on whether
-    a share is tiny or exactly 0, which votes cannot tell.
+    some rows are not counts. No true share is taken to be exactly 0, which votes cannot tell from
+    a tiny one; Clark, Canberra and the rank correlations depend on that.
     """
     truth = read_truth(counts, "counts")
     weight = (truth.votes > 0) * (1.0 if sample_weight is None else np.asarray(sample_weight))
@@ -73,8 +72,7 @@ def estimate_noise_floor(
     rng = np.random.default_rng(random_state)
     true, votes = plausible_truths(truth, weight, max(2000, _DRAWN_CELLS // truth.n_labels), rng)
     again = rng.multinomial(votes, true)
-    wanted = map(get, names("counts", main=True) if measures is None else measures)
-    chosen = [measure for measure in wanted if measure.name not in _RULED_BY_ZEROS]
+    chosen = names("counts", main=True) if measures is None else list(measures)
     return evaluate(normalize(again.astype(float)), true, measures=chosen)
 
 

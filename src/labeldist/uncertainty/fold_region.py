@@ -13,8 +13,7 @@ import numpy as np
 from labeldist._base.errors import InputError
 from labeldist._base.storable import storable
 from labeldist._base.types import Array, TableLike
-from labeldist._math.arrays import row_blocks
-from labeldist.metrics.blocks import CELLS
+from labeldist.metrics.blocks import cache_blocks
 from labeldist.models.inputs import check_groups
 from labeldist.targets.annotations import Annotations
 from labeldist.uncertainty import levels
@@ -121,7 +120,7 @@ class FoldRegion:
         predicted = np.stack([np.asarray(model.predict(X), dtype=float) for model in self.models])
         lower, upper = np.zeros(predicted.shape[1:]), np.ones(predicted.shape[1:])
         if np.isfinite(radius):
-            for rows in row_blocks(*lower.shape, CELLS):
+            for rows in cache_blocks(*lower.shape):
                 centres = predicted[:, rows]
                 widths = half_widths(centres, self.shape)
                 lower[rows] = -self._upper_end(-centres, widths, radius, float(needed))

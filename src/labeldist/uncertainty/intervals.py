@@ -3,8 +3,7 @@
 import numpy as np
 
 from labeldist._base.types import Array
-from labeldist._math.arrays import row_blocks
-from labeldist.metrics.blocks import CELLS, row_max
+from labeldist.metrics.blocks import cache_blocks, row_max
 from labeldist.targets.annotations import Annotations
 from labeldist.uncertainty.worst_case import share_limits
 
@@ -48,7 +47,7 @@ def radii_needed(
         noise = np.sqrt(np.log(2 * (m if joint else 1) / vote_risk) / (2 * votes))
         low, high = np.maximum(low - noise, 0), np.minimum(high + noise, 1)
     radii = np.empty(n if joint else (n, m))
-    for rows in row_blocks(n, m, CELLS):
+    for rows in cache_blocks(n, m):
         gaps = np.maximum(high[rows] - predicted[rows], predicted[rows] - low[rows])
         gaps /= half_widths(predicted[rows], shape)
         radii[rows] = row_max(gaps) if joint else gaps

@@ -1,7 +1,6 @@
 """What a ranking, a 0/1 row or a partly unknown row leaves open about the true shares."""
 
 import numpy as np
-from scipy.stats import rankdata
 
 from labeldist._base.types import Array
 from labeldist._math.arrays import row_blocks
@@ -57,9 +56,13 @@ def _worst_corner(loss: RowFormula, truth: Annotations, predicted: Array) -> Arr
 
 
 def _order_limits(truth: Annotations) -> tuple[Array, Array]:
-    orders = truth.orders
+    orders, (n, m) = truth.orders, truth.values.shape
     relevant, loose = orders.level > 0, orders.first != orders.last
-    place = rankdata(-orders.level, method="min", axis=1)
-    sharing = np.where(loose, place, rankdata(-orders.level, method="max", axis=1))
-    surely_top = (place == 1) & relevant & ~loose
-    return surely_top / np.maximum(relevant.sum(axis=1, keepdims=True), 1), relevant / sharing
+    # Counting all rows' groups in one pass gives each label's group size and the labels above it.
+    row = np.arange(n)[:, None]
+    group = (m + 1) * row + orders.level
+    sizes = np.bincount(group.ravel("K"), minlength=n * (m + 1))
+    above = m * (row + 1) - np.cumsum(sizes)[group]
+    surely_top = (above == 0) & relevant & ~loose
+    low = surely_top / np.maximum(relevant.sum(axis=1, keepdims=True), 1)
+    return low, relevant / (above + np.where(loose, 1, sizes[group]))

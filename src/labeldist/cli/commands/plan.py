@@ -130,7 +130,7 @@ def _summary(result: "Plan") -> str:
     return "\n".join([
         table(list(shown), zip(*shown.values(), strict=True)),
         "",
-        f"{result.measure}: between an item's true and annotated shares, over {result.n_labels} labels.",
+        f"{result.measure}: between an item's {result.n_labels} true and annotated shares.",
         "like votes: how many votes have the same squared error.",
         "reliability: the share of the differences between items that the form tracks.",
         "",
