@@ -49,7 +49,7 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[Any, float]:
 
 
 def peak_megabytes(work: Callable[[], Any]) -> float:
-    """Return the most memory that Python and NumPy held for ``work``, beyond what they held before."""
+    """Return the most memory that Python and NumPy held for ``work`` at one time."""
     tracemalloc.start()
     try:
         work()

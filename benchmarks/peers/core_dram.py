@@ -7,10 +7,15 @@ import time
 import exchange
 import numpy as np
 import torch
+from scipy.io import savemat
 
 arrays, settings = exchange.receive()
 torch.set_num_threads(1)
-os.chdir(settings["checkout"])  # it reads its table of samples from the working folder
+# It reads a table of draws from the working folder, and ships none for eight labels or more.
+os.chdir(settings["checkout"])
+if len(arrays["draws"].T) >= 8:
+    os.chdir(sys.argv[1])
+    savemat("samples.mat", {f"{len(arrays['draws'].T)}items": arrays["draws"]})
 sys.path.insert(0, settings["checkout"])
 from dram import DRAMLN  # noqa: E402
 

@@ -40,7 +40,9 @@ def softmax(scores: Tensor) -> Tensor:
 
 def log_softmax(scores: Tensor) -> Tensor:
     """Return ln softmax(scores), which stays finite where the softmax underflows."""
-    return scores - softmax_parts(scores)[1]
+    xp = namespace(scores)
+    lowered = scores - xp.max(scores, axis=1, keepdims=True)
+    return lowered - xp.log(row_sums(xp.exp(lowered)))
 
 
 def through_softmax(shares: Tensor, gradient: Tensor) -> Tensor:

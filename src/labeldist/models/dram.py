@@ -54,13 +54,15 @@ class DRAM(PenalizedLinearModel, stored_as="dram"):
     basis, n_basis
         "linear", or "rbf" for a non-linear map through ``n_basis`` kernel features.
     link
-        From scores to concentrations: "softplus", as in the paper, or "log".
+        From scores to concentrations: "softplus", as in the paper, or "log", as is usual in
+        Dirichlet regression. "log" needs many more rows than features.
     gate_penalty
         The gate's multiple of ``alpha``. One of its weights moves a whole distribution, so it
         overfits sooner than a weight of one concentration does.
     match_mean
         Whether to rescale each label's concentrations so that the mean prediction is the training
-        mean, which the likelihood does not ensure. "auto" does when it tunes ``alpha`` too.
+        mean, which the likelihood does not ensure. "auto" does so when it tunes ``alpha``, or
+        when ``vote_weight="votes"`` asks for pooled frequencies.
     max_iter, tol
         The solver stops when steps promise under ``tol`` nats a row, or a thousandth of that for
         one component, which converges fast.
@@ -114,6 +116,10 @@ class DRAM(PenalizedLinearModel, stored_as="dram"):
             self.max_iter, max(self.tol, 3e-4) if rough else self.tol, scale=scale, patience=3
         )
 
+    @property
+    def _is_convex(self) -> bool:
+        return self.n_components == 1
+
     def _prepared(self, rows: Rows) -> Rows:
         self.detection_limit_ = detection_limit(rows.sample.annotations)
         self.theta_: Array | None = None
@@ -136,7 +142,7 @@ class DRAM(PenalizedLinearModel, stored_as="dram"):
     def _head(self, sample: TrainingSet) -> DirichletHead:
         # Past this size, ln Γ loses in single precision the digits that the likelihood is made of.
         largest = max(matching_concentration(sample.pilot).sum(), sample.annotations.votes.max())
-        return replace(self._fitted_head(), needs_double=largest > 1000 or self.tol < 1e-8)
+        return replace(self._fitted_head(), needs_double=largest > 1000 or self.link == "log")
 
     def _fitted_head(self) -> DirichletHead:
         return DirichletHead(
@@ -173,15 +179,16 @@ class DRAM(PenalizedLinearModel, stored_as="dram"):
     def _finish(self, sample: TrainingSet) -> None:
         """Tilt the labels by iterative scaling, if that gains more than chance would."""
         automatic = self.match_mean == "auto"
-        if not self.match_mean or (automatic and (self.alpha != "auto" or self.theta_ is not None)):
+        wanted = self.alpha == "auto" or self.vote_weight == "votes"
+        if not self.match_mean or (automatic and (not wanted or self.theta_ is not None)):
             return
         data = sample.thinned(max(1000, 200_000 // len(self.intercept_)))
         scores = linear_scores(data.X, self.coef_, self.intercept_)
         plain = shares = self._mixture.mean(scores)
         tilt = np.ones(len(self.labels_))
         for _ in range(12):
-            wanted = data.weight @ data.annotations.complete(shares)
-            tilt *= (wanted + 1e-3 * wanted.mean()) / (data.weight @ shares + 1e-3 * wanted.mean())
+            seen = data.weight @ data.annotations.complete(shares)
+            tilt *= (seen + 1e-3 * seen.mean()) / (data.weight @ shares + 1e-3 * seen.mean())
             shares = replace(self._mixture, tilt=tilt).mean(scores)
         before, after = (data.weight @ data.annotations.loss(p) for p in (plain, shares))
         if not automatic or after < before * (1 - 1e-3):

@@ -147,5 +147,5 @@ def matching_concentration(data: TrainingSet) -> Array:
     votes = annotations.votes
     noise = np.average((votes > 0) / np.maximum(votes, 2), weights=data.weight)
     ratio = (spread / max(1 - mean @ mean, 1e-12) - noise) / (1 - noise)
-    least = 0.02 if annotations.is_order.any() or noise else 1e-6
+    least = 0.02 if annotations.is_order.any() or noise or not annotations.expected.all() else 1e-6
     return np.maximum(mean * max(1 / max(ratio, least) - 1, 0.1), 1e-4)

@@ -195,10 +195,11 @@ def check_finite(X: Matrix, frame: Any = None, *, allow_nan: bool = False) -> No
     else:
         row, column = divmod(first, X.shape[1])
     index, name = (None, column) if frame is None else (frame.index, frame.columns[column])
-    fix = "Correct the value."
+    shown, fix = str(X[row, column]), "Correct the value."
     if np.isnan(X[row, column]):
+        shown = "NaN"
         fix = "Fill it in, or put labeldist.TableEncoder() before the model, which handles gaps."
     raise InputError(
-        f"{cell_name(index, row, name)}: the feature is {str(X[row, column]).replace('nan', 'NaN')} "
+        f"{cell_name(index, row, name)}: the feature is {shown} "
         f"(cells that are not finite: {bad.sum()}). {fix}"
     )

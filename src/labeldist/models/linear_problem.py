@@ -15,7 +15,6 @@ from labeldist.objectives.objective import Block, DataTerm, Layout, Objective, R
 from labeldist.solvers.kronecker import FeatureSpectrum
 from labeldist.solvers.lbfgs import LBFGS, Solution
 
-_PATH_RATIO = 10**0.5
 _PATH_LENGTH = 26
 _ENOUGH_HELD_OUT = 4000
 
@@ -87,6 +86,10 @@ class Problem:
         probe = self.sample.probe
         return self.head.curvature(self.scores(parameters, probe.X), probe)
 
+    def objective(self, alpha: float) -> Objective:
+        ridge = Ridge(alpha, to_device(self.head.penalty_factors, self.layout.device))
+        return Objective(self.score_map, self.terms, [ridge])
+
     def solve(
         self,
         solver: LBFGS,
@@ -96,11 +99,10 @@ class Problem:
     ) -> Solution:
         curvature, factors = self.curvature(start), self.head.penalty_factors
         start = to_device(start, self.layout.device)
-        ridge = Ridge(alpha, to_device(factors, self.layout.device))
+        if self.layout.dtype is np.float32:
+            solver = replace(solver, floor=0.02)  # a small loss is a difference of large terms
         precondition = self.spectrum.preconditioner(curvature, alpha, start, factors)
-        return solver.minimize(
-            Objective(self.score_map, self.terms, [ridge]), start, precondition, on_step
-        )
+        return solver.minimize(self.objective(alpha), start, precondition, on_step)
 
 
 def tune_alpha(
@@ -116,9 +118,10 @@ def tune_alpha(
     stiffness = np.diag(problem.curvature(start))
     variances = np.maximum(problem.spectrum.variances, 1e-20)
     weakest = variances[variances > 1e-9 * variances.max()].min() * np.median(stiffness)
-    alpha = 10.0 ** np.ceil(np.log10(variances.max() * stiffness.max()) + 1)
+    top = np.ceil(np.log10(variances.max() * stiffness.max())) + 1
+    path = 10.0 ** (top - np.arange(_PATH_LENGTH) / 2)
     if not folds:
-        return float(alpha), start
+        return float(path[0]), start
     held_out = np.cumsum([len(test) for _, test in folds])
     folds = folds[: np.searchsorted(held_out, _ENOUGH_HELD_OUT) + 1]
     parts = [problem.restricted(train) for train, _ in folds]
@@ -126,20 +129,24 @@ def tune_alpha(
     tested = np.concatenate([test for _, test in folds])
     truth, weight = data.annotations.view(tested), data.weight[tested]
 
-    points, losses, best = [start] * len(folds), [], (np.inf, alpha, start)
+    points, losses, best = [start] * len(folds), [], (np.inf, path[0], [start])
     with progress.task("Tuning alpha, value") as advance:
-        for _ in range(_PATH_LENGTH):
+        for alpha in path.tolist():
             pairs = zip(parts, points, strict=True)
             points = [part.solve(solver, alpha, point).parameters for part, point in pairs]
             shares = problem.head.shares(np.vstack(list(map(problem.scores, points, features))))
             losses.append(np.average(truth.loss(shares), weights=weight))
             if losses[-1] < best[0]:
-                best = losses[-1], alpha, sum(points) / len(points)
+                best = losses[-1], alpha, points
             advance()
-            alpha /= _PATH_RATIO
-            if _path_is_done(losses, is_slack=alpha < 0.01 * weakest):
+            if _path_is_done(losses, is_slack=alpha < 0.03 * weakest):
                 break
-    return float(best[1]), best[2]
+    _, alpha, points = best
+    candidates = [sum(points) / len(points), points[0], start]
+    objective = problem.objective(alpha)
+    return float(alpha), min(
+        candidates, key=lambda p: objective(to_device(p, problem.layout.device))[0]
+    )
 
 
 def _path_is_done(losses: list[float], *, is_slack: bool) -> bool:
@@ -147,5 +154,6 @@ def _path_is_done(losses: list[float], *, is_slack: bool) -> bool:
     if len(losses) < 3:
         return False
     best = min(losses)
-    turned = losses[-1] > losses[-2] > best and losses[-1] > 1.01 * best
+    rising = losses[-1] > losses[-2] > best and losses[-1] > 1.01 * best
+    turned = rising or min(losses[-2:]) > 1.05 * best
     return bool(turned or (is_slack and np.ptp(losses[-3:]) < 1e-3 * best + 1e-9))

@@ -70,6 +70,10 @@ class PenalizedLinearModel(DistributionModel):
         check_number("tol", self.tol)
         check_device(self.device)
 
+    @property
+    def _is_convex(self) -> bool:
+        return True
+
     def _prepared(self, rows: Rows) -> Rows:
         """Return the rows with the features that the linear map reads."""
         return rows
@@ -188,7 +192,8 @@ class PenalizedLinearModel(DistributionModel):
         else:
             alpha, start = float(self.alpha), problem.start()
             self.alpha_ = alpha
-            if len(rows) >= 4 * len(sample):
+            # Among several optima, the sample picks the same one however the rows are stored.
+            if len(rows) >= 4 * len(sample) or not self._is_convex:
                 start = problem.solve(self._solver(rough=True), alpha, start).parameters
         head, start = self._refined(problem, alpha, start)
         if not in_memory or len(rows) > len(sample) or head is not problem.head:

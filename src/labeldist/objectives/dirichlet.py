@@ -193,7 +193,7 @@ class SharesLikelihood(_MixtureLoss):
     """The Dirichlet density of each row's shares, or its weighted mean over draws of them.
 
     A Dirichlet has no density at zero, so a zero is read as "below ``detection_limit``" and adds
-    the probability of that, εᵃ/a to first order. Unknown labels are integrated out: the known
+    the probability of that, to first order in the limit. Unknown labels are integrated out: the known
     ones, rescaled or with one merged label for the rest, are Dirichlet too.
     """
 
@@ -219,7 +219,7 @@ class SharesLikelihood(_MixtureLoss):
         positive = ~zero if shown is None else shown & ~zero
 
         if not positive.all():
-            draws *= (positive * (1 - self.detection_limit * zero.sum(1, keepdims=True)))[:, None]
+            draws *= positive[:, None]
             draws += np.where(zero, self.detection_limit, ~positive)[:, None]
         logs = np.log(np.maximum(draws, 1e-30, out=draws), out=draws)
         offset = -np.einsum("nlj,nj->nl", logs, np.asfortranarray(positive, dtype=logs.dtype))
@@ -248,7 +248,15 @@ class SharesLikelihood(_MixtureLoss):
             concentration, own = concentration * shown.T, own * shown.T
         whole, whole_slope = log_gamma_and_digamma(xp.sum(concentration, axis=1))
         log_density = xp.einsum("kjn,jln->kln", concentration, logs)
-        log_density += (whole - xp.sum(own, axis=1))[:, None]
+        constant = whole - xp.sum(own, axis=1)
+        if zero is not None:
+            # The zeros' expected size, given that they are below the limit, is missing from the rest.
+            inverse = zero.T / (1 + concentration)
+            taken = self.detection_limit * xp.sum(concentration * inverse, axis=1, keepdims=True)
+            others = xp.sum(concentration * (1 - zero.T), axis=1, keepdims=True)
+            constant -= (taken * others)[:, 0]
+            own_slope += taken * (1 - zero.T) + self.detection_limit * others * inverse * inverse
+        log_density += constant[:, None]
 
         def backward(responsibility: Tensor, mass: Tensor) -> Tensor:
             gradient = whole_slope[:, None] - own_slope

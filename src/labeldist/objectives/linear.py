@@ -34,10 +34,7 @@ class Linear:
 
     def backward(self, parameters: Tensor, X: Matrix, score_gradient: Tensor) -> Tensor:
         xp = namespace(score_gradient)
-        if isinstance(X, np.ndarray):
-            in_weights = (score_gradient.T @ X).T
-        else:
-            in_weights = X.T @ score_gradient
+        in_weights = (score_gradient.T @ X).T if isinstance(X, np.ndarray) else X.T @ score_gradient
         return xp.concat([in_weights, xp.sum(score_gradient, axis=0, keepdims=True)]).reshape(-1)
 
 

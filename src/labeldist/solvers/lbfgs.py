@@ -20,6 +20,7 @@ Preconditioner = Callable[[Tensor], Tensor]
 _SUFFICIENT_FALL = 1e-4
 _SUFFICIENT_FLATTENING = 0.9
 _MAX_TRIALS = 25
+_STALL_STEPS = 10
 _HISTORY_CELLS = 1 << 25
 
 
@@ -66,13 +67,14 @@ class LBFGS:
         pairs: deque[_Pair] = deque(maxlen=max(3, min(self.history, _HISTORY_CELLS // len(start))))
         point, calm = start, 0
         value, gradient = function(point)
-        natural = inverse(gradient)
+        natural, recent = inverse(gradient), deque([value], maxlen=_STALL_STEPS)
         for n_iter in range(self.max_iter + 1):
             direction = _direction(gradient, natural, pairs)
             slope = float(gradient @ direction)
             enough = self.tol * (self.scale or max(abs(value), self.floor))
             calm = calm + 1 if -slope / 2 <= enough else 0
-            if calm >= self.patience or -slope / 2 <= 1e-3 * enough:
+            stalled = len(recent) == _STALL_STEPS and recent[0] - value <= enough
+            if calm >= self.patience or stalled or -slope / 2 <= 1e-3 * enough:
                 return Solution(point, value, n_iter, True)
             if n_iter == self.max_iter:
                 break
@@ -89,6 +91,7 @@ class LBFGS:
             if pair.curvature > 1e-10 * abs(slope):
                 pairs.append(pair)
             point, gradient, natural = point + moved, new_gradient, new_natural
+            recent.append(value)
             if on_step:
                 on_step(point)
         return Solution(point, value, self.max_iter, False)

@@ -54,7 +54,7 @@ def save(model: Any, path: PathLike) -> None:
 
 
 def load(path: PathLike) -> Any:
-    """Read a model that :func:`save` or ``labeldist fit`` wrote, with this or an earlier release."""
+    """Read a model that :func:`save` or ``labeldist fit`` wrote, in any release so far."""
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:

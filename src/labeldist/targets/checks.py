@@ -52,7 +52,7 @@ class Cells:
 
 
 def read_cells(y: TableLike) -> Cells:
-    """Turn an array, nested list, sparse matrix or data frame into a matrix of two labels or more."""
+    """Read an array, nested list, sparse matrix or data frame of two labels or more."""
     if y is None:
         raise TargetError("This estimator requires y to be passed, but the target y is None.")
     frame = as_frame(y)
@@ -148,8 +148,9 @@ def check_distribution(cells: Cells, missing: str | None) -> Array:
     if wrong.size:
         row = int(wrong[0])
         raise TargetError(
-            f"The shares of {row_name(cells.index, row)} (columns {listing(cells.labels.tolist())}) "
-            f"add up to {sums[row]:.4g}, not {total} (rows like this: {wrong.size}). "
+            f"The shares of {row_name(cells.index, row)} (columns "
+            f"{listing(cells.labels.tolist())}) add up to {sums[row]:.4g}, not {total} "
+            f"(rows like this: {wrong.size}). "
             f"{cells.other_kind('distribution')}Otherwise correct the row."
         )
     shares = known / np.where(leaves_rest, total, sums)[:, None]

@@ -1,0 +1,160 @@
+"""DRAM beside its authors' code, MaxEnt beside its peers, and both beside the training mean."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+
+import labeldist as ld
+from benchmarks.harness import Options, peak_megabytes, print_table, run_peer, timed
+from labeldist.models.baseline import TrainingMean
+
+PAPER_SETTINGS = {"n_components": 3, "n_samples": 20, "alpha": 3e-5, "standardize": False}
+MEASURES = (ld.metrics.chebyshev, ld.metrics.canberra, ld.metrics.cosine, ld.metrics.spearman)
+
+
+def run(options: Options) -> None:
+    for case in (paper, authors, maxent, defaults, rankings):
+        if options.wants(case.__name__):
+            case(options)
+
+
+def softmax_data(n: int, q: int, m: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Return correlated dense features, and shares that follow a softmax with noise."""
+    rng = np.random.default_rng(seed)
+    mixing = (np.eye(q) + rng.normal(size=(q, q)) / np.sqrt(q)) / np.sqrt(2)
+    weights = rng.normal(size=(q, m)) / np.sqrt(q)
+    X = rng.normal(size=(n, q))
+    for start in range(0, n, 10_000):
+        X[start : start + 10_000] @= mixing
+    return X, softmax(X @ weights + 0.5 * rng.normal(size=(n, m)), axis=1)
+
+
+def split(X, D, seed=0):
+    return train_test_split(X, D, test_size=0.3, random_state=seed)
+
+
+def untied(options: Options, name: str):
+    X, D = options.ldl(name)
+    kept = ~ld.targets.has_ties(D)
+    return X[kept], D[kept]
+
+
+def paper(options: Options) -> None:
+    movie, scores = untied(options, "Movie"), []
+    for seed in range(10):
+        X, X_test, D, D_test = split(*movie, seed)
+        model = ld.DRAM(target="ranks", **PAPER_SETTINGS).fit(X, ld.targets.to_ranks(D))
+        scores.append([measure(D_test, model.predict(X_test)) for measure in MEASURES])
+    print_table(
+        "DRAM on Movie from rankings, mean of ten splits",
+        ["", "Chebyshev", "Canberra", "cosine", "rho"],
+        [["labeldist", *np.mean(scores, axis=0)], ["Lu & Jia, Table 1", 0.124, 1.058, 0.932, 0.72]],
+    )
+
+
+def authors(options: Options) -> None:
+    rows = []
+    sets = {"Movie": untied(options, "Movie"), "dense 20,000 × 200": softmax_data(28_572, 200, 8)}
+    for name, data in sets.items():
+        X, X_test, D, D_test = split(*data)
+        ranks = ld.targets.to_ranks(D)
+        fit = partial(ld.DRAM(target="ranks", **PAPER_SETTINGS).fit, X, ranks)
+        model, seconds = timed(fit, repeats=3)
+        results = [("labeldist", model.predict(X_test), seconds, peak_megabytes(fit))]
+        if options.dram_checkout:
+            rising = ld.targets.Annotations.parse([np.arange(D.shape[1], 0, -1)], "ranks").orders
+            draws = rising.sample(10_000, np.random.default_rng(0))[0]
+            arrays = {"X": X, "ranks": ranks, "X_test": X_test, "draws": draws}
+            checkout = str(options.dram_checkout.resolve())
+            if peer := run_peer(options, "core_dram", arrays, 1800, checkout=checkout, alpha=3e-5):
+                results.append(("authors", peer["predicted"], peer["seconds"], peer["megabytes"]))
+        for code, predicted, time, memory in results:
+            shares = predicted / predicted.sum(axis=1, keepdims=True, dtype=float)
+            accuracy = ld.metrics.chebyshev(D_test, shares), ld.metrics.spearman(D_test, shares)
+            rows.append([name, code, time, time / seconds, memory, *accuracy])
+    header = ["data", "code", "seconds", "× ours", "extra MB", "Chebyshev", "rho"]
+    print_table("DRAM beside its authors' code, one split", header, rows)
+
+
+def copied_rows(X, D, alpha):
+    """The usual workaround: one copy of each row for each label, weighted by its share."""
+    n, m = D.shape
+    copies = sparse.csr_array(X) if np.mean(X != 0) < 0.1 else X
+    model = LogisticRegression(C=1 / (2 * alpha * n), max_iter=1000)
+    return model.fit(copies[np.repeat(np.arange(n), m)], np.tile(np.arange(m), n), D.ravel())
+
+
+def maxent(options: Options) -> None:
+    """SA_BFGS has no penalty and no intercept, so it is met at alpha = 0."""
+    rows = []
+    sets = {"Movie": options.ldl("Movie"), "200,000 × 100": softmax_data(200_000, 100, 10)}
+    for name, (X, D) in sets.items():
+        D = D / D.sum(axis=1, keepdims=True)
+        work = partial(copied_rows, X, D, 1e-4)
+        fitted, seconds = timed(work)
+        loss = ld.metrics.kl(D, fitted.predict_proba(X)) + 1e-4 * (fitted.coef_**2).sum()
+        peers = [("scikit-learn", 1e-4, loss, seconds, peak_megabytes(work))]
+        if peer := run_peer(options, "core_softmax", {"X": X, "D": D}):
+            shares = peer["predicted"] / peer["predicted"].sum(axis=1, keepdims=True, dtype=float)
+            peers.append(
+                ("SA_BFGS", 0, ld.metrics.kl(D, shares), peer["seconds"], peer["megabytes"])
+            )
+        for code, alpha, loss, seconds, memory in peers:
+            fit = partial(ld.MaxEnt(alpha=alpha, standardize=False).fit, X, D)
+            with warnings.catch_warnings(action="ignore"):
+                model, ours = timed(fit, repeats=2)
+                our_memory = peak_megabytes(fit)
+            own = ld.metrics.kl(D, model.predict(X)) + alpha * (model.coef_**2).sum()
+            losses = f"{own:.6f}", f"{loss:.6f}"
+            rows.append([name, code, alpha, *losses, ours, seconds / ours, our_memory, memory])
+    header = ["data", "peer", "alpha", "our loss", "its loss", "our seconds", "its × ours"]
+    print_table("MaxEnt at a fixed alpha", [*header, "our MB", "its MB"], rows)
+
+
+def defaults(options: Options) -> None:
+    rows = []
+    cases = [(path.stem, "shares") for path in sorted((options.data / "ldl").glob("*.mat"))]
+    for name, source in [*cases, ("emotion6", "ranks")]:
+        X, D = untied(options, name) if source == "ranks" else options.ldl(name)
+        target = "ranks" if source == "ranks" else "scores"
+        results = []
+        for seed in range(3):
+            X_train, X_test, train, test = split(X, D / D.sum(axis=1, keepdims=True), seed)
+            y = ld.targets.to_ranks(train) if source == "ranks" else train
+            results.append(
+                [ld.metrics.kl(test, TrainingMean().fit(X_train, train).predict(X_test))]
+            )
+            for model in (ld.MaxEnt(target=target), ld.DRAM(target=target)):
+                seconds = timed(partial(model.fit, X_train, y))[1]
+                results[-1] += [ld.metrics.kl(test, model.predict(X_test)), seconds]
+        scores = np.array(results)
+        worst = (scores[:, [1, 3]] / scores[:, :1]).max()
+        rows.append([name, source, *scores.mean(axis=0), worst])
+    header = [
+        "data",
+        "from",
+        "training mean",
+        "MaxEnt",
+        "seconds",
+        "DRAM",
+        "seconds",
+        "worst ÷ mean",
+    ]
+    print_table("Test KL with default settings, mean of three splits", header, rows)
+
+
+def rankings(options: Options) -> None:
+    rows = []
+    for path in sorted((options.data / "label_ranking").glob("*.txt")):
+        table = pd.read_csv(path)
+        ranks = ld.targets.from_rankings([cell.split(">") for cell in table.pop("ranking")])
+        X, X_test, y, y_test = split(table, ranks)
+        models = TrainingMean(target="ranks"), ld.MaxEnt(target="ranks"), ld.DRAM(target="ranks")
+        rows.append([path.stem, *(model.fit(X, y).score(X_test, y_test) for model in models)])
+    print_table("Held-out rho on rankings", ["data", "mean ranking", "MaxEnt", "DRAM"], rows)
