@@ -1,5 +1,6 @@
 """The feature columns of a sheet: typed for the first time, or as they were in training."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,10 @@ from labeldist.io.spec import TableSpec
 from labeldist.targets.convert_cells import fold
 
 _NUMBERS = ("number", "fraction")
+_DATE_NAME = re.compile(
+    r"(?<![a-z])(date|datum|timestamp)(?![a-z])|^day$|[_ ](at|on)$", re.IGNORECASE
+)
+_RECENT_SERIALS = (20_000, 55_000)  # 1954 to 2050
 
 
 @dataclass
@@ -36,10 +41,11 @@ def choose_features(
         for part in filter(None, (sheet, sheet.joined)):
             own = [name for name in part.frame if sheet.home(name) is part]
             chosen.update(part.names.match_all(part.defaults.features) or own)
-    named = {name for pattern in spec.features for name in sheet.names.called(pattern)}
+    named = sheet.names.spelled_out(spec.features)
+    ignored = set(sheet.names.match_all(spec.ignore)) - named | sheet.names.spelled_out(spec.ignore)
     if both := named.intersection(annotation):
         raise InputError(f"{listing(sorted(both))} is part of the annotation, so not a feature.")
-    chosen -= {*annotation, *(set(roles) - named), *sheet.names.match_all(spec.ignore)}
+    chosen -= {*annotation, *(set(roles) - named), *ignored}
     sheet.check_unique(chosen)
     return [name for name in sheet.frame if name in chosen], named
 
@@ -58,9 +64,9 @@ def infer_features(
                 left_out[name] = "has no name of its own"
         elif name in codes:
             typed[name], kinds[name] = reader.text(sheet, name, code=True), "code"
-        elif is_numeric(dtypes[name]):
+        elif is_numeric(dtypes[name]) and not _holds_serial_dates(sheet, name, reader):
             kinds[name] = "number"
-        elif dtypes[name].kind == "M":
+        elif dtypes[name].kind in "Miuf":
             typed[name], kinds[name] = reader.dates(sheet, name), "date"
         else:
             values, kind, unit = reader.infer(sheet, name)
@@ -78,6 +84,19 @@ def infer_features(
         sizes = _typical_size(frame.iloc[:1000][numbers].to_numpy(dtype=float))
         kinds |= {name: "fraction" for name, size in zip(numbers, sizes, strict=True) if size <= 1}
     return Features(frame, kinds, units, left_out)
+
+
+def _holds_serial_dates(sheet: Sheet, name: str, reader: CellReader) -> bool:
+    """Say whether a column named like a date holds what a spreadsheet makes of one, as 45292."""
+    if not _DATE_NAME.search(name):
+        return False
+    days = sheet.frame[name].dropna()
+    if days.empty or not days.between(*_RECENT_SERIALS).all():
+        return False
+    reader.notes.append(
+        f"{name!r} is read as a spreadsheet's day numbers, in which 45292 is 2024-01-01."
+    )
+    return True
 
 
 def known_features(

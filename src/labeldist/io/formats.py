@@ -48,6 +48,8 @@ def read_sheets(source: Any, request: Request) -> Iterator[Sheet]:
         check_choice("format", request.options.format, _BY_FORMAT)
     is_open = isinstance(source, Source)
     with nullcontext(source) if is_open else opened(source, request.options.encoding) as file:
+        if file.packed:
+            _ = file.survey  # refuses a file that unpacks too far, whatever its format
         module, reader = _BY_FORMAT[request.options.format or _format_of(file)].split(".")
         yield from getattr(import_module(f"labeldist.io.readers.{module}"), reader)(file, request)
 

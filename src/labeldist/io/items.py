@@ -15,14 +15,18 @@ from labeldist.targets.convert_cells import cell_text, distinct, identify
 _GLANCE = 20_000
 
 
-def one_row_per_item(sheet: Sheet, items: Array, skip: Collection[str]) -> tuple[Sheet, list[str]]:
+def one_row_per_item(
+    sheet: Sheet, items: Array, used: Collection[str], skip: Collection[str]
+) -> tuple[Sheet, list[str]]:
     """Return each item's first row, and the columns dropped because they vary within an item.
 
-    A value that is given on only some of an item's rows holds for the item.
+    ``items`` numbers them in order of appearance. A value that is given on only some
+    of an item's rows holds for the item.
     """
-    first = _first_rows(items, np.arange(len(items)))
-    frame, varying = sheet.frame.take(first), []
-    for name in sheet.frame:
+    highest = np.maximum.accumulate(items)
+    first = np.flatnonzero(np.append(True, highest[1:] != highest[:-1]))
+    frame, varying = sheet.frame.drop(columns=list(used)).take(first), []
+    for name in frame:
         if name in skip:
             continue
         column = sheet.frame[name]
@@ -30,7 +34,7 @@ def one_row_per_item(sheet: Sheet, items: Array, skip: Collection[str]) -> tuple
         for stop in (_GLANCE, None) if len(column) > _GLANCE else (None,):
             codes = _value_codes(column.iloc[:stop])
             filled = np.flatnonzero(codes >= 0)
-            holder = _first_rows(items, filled)
+            holder = _first_rows(items[:stop], filled)
             if (codes[filled] != codes[holder[items[filled]]]).any():
                 varying.append(name)
                 break

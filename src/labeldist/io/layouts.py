@@ -100,7 +100,11 @@ def _annotation_columns(sheet: Sheet, spec: TableSpec) -> list[str]:
     else:
         columns = sheet.select(spec.labels, "--labels")
     roles = [spec.item, spec.annotator, spec.value, spec.group, spec.weight, spec.row_target]
-    others = set(sheet.names.match_all([*spec.ignore, *spec.offered, *filter(None, roles)]))
+    others = set(sheet.names.match_all([*spec.offered, *filter(None, roles)]))
+    ignored = set(sheet.names.match_all(spec.ignore))
+    others |= ignored - (
+        sheet.names.spelled_out(spec.labels) - sheet.names.spelled_out(spec.ignore)
+    )
     columns = [name for name in columns if name not in others]
     if not columns and not spec.label_columns:
         raise InputError("Every column that --labels names is ignored or has another role.")

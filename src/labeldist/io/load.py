@@ -161,7 +161,8 @@ class _Loader:
         return Request(
             self.options,
             wanted=[*wanted, *self._needed()],
-            verbatim=[*ids, *self.keep, *texts, *named, *spec.categorical],
+            verbatim=[*self.keep, *texts, *spec.categorical],
+            ids=[*ids, *named],
             target=spec.target,
             labelled=labelled,
             short_rows=by_name and spec.layout != "columns",
@@ -198,8 +199,8 @@ class _Loader:
             if labelled.merged is not None:
                 if spec.annotator and spec.kinds is None:
                     rows.used.append(sheet.one(spec.annotator, "--annotator"))
-                skip = {*rows.used, rows.item or "", *sheet.names.match_all(spec.ignore)}
-                rows.sheet, varying = one_row_per_item(sheet, labelled.merged, skip)
+                skip = {rows.item or "", *sheet.names.match_all(spec.ignore)}
+                rows.sheet, varying = one_row_per_item(sheet, labelled.merged, rows.used, skip)
                 rows.varying = dict.fromkeys(varying, "varies within an item")
                 rows.one_per_item = spec.value is None or spec.target == "counts"
             elif labelled.repeated is not None:

@@ -54,7 +54,18 @@ class Names:
     def match_all(self, patterns: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(name for pattern in patterns for name in self.match(pattern)))
 
+    def spelled_out(self, patterns: Iterable[str]) -> set[str]:
+        """Return the columns that are given by name, which outranks a glob or a parent's name."""
+        return {
+            name
+            for pattern in patterns
+            for part in ([pattern] if self.called(pattern) else pattern.split(","))
+            for name in self.called(part)
+        }
+
     def _children(self, parent: str) -> list[str]:
+        if not self.nested:
+            return []
         start = fold(parent) + "."
         parents = {above for above, _ in self.nested.values()}
         parents = {above for above in parents if (fold(above) + ".").startswith(start)}

@@ -86,16 +86,17 @@ def _summaries(values: Array, names: list[str], target: str) -> list[tuple[str, 
 
 def _equal_numbers(numbers: pd.DataFrame, derived: list[tuple[str, Array]]) -> dict[str, str]:
     block = np.nan_to_num(numbers.to_numpy(dtype=float))
-    means, found = (block / len(block)).sum(axis=0), {}
+    means = (block / len(block)).sum(axis=0)
+    sure: dict[str, str] = {}
+    maybe: dict[str, str] = {}
     for why, values in derived:
         tolerance = min(_ROUNDING, values.std() / 20)
         varied = len(values) - np.unique(values, return_counts=True)[1].max()
-        if varied < 4 or (len(values) < _FEWEST_ROWS and len(set(values)) < 5):
-            continue
+        could_be_chance = varied < 4 or (len(values) < _FEWEST_ROWS and len(set(values)) < 5)
         for at in np.flatnonzero(np.abs(means - values.mean()) <= tolerance):
             if np.abs(block[:, at] - values).max() <= tolerance:
-                found.setdefault(numbers.columns[at], why)
-    return found
+                (maybe if could_be_chance else sure).setdefault(numbers.columns[at], why)
+    return maybe | sure if len(sure) > 1 else sure  # a rare label's copy comes with the others
 
 
 def _labels_named(column: pd.Series, names: list[str], is_top: Array) -> Array | None:

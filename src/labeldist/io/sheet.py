@@ -23,6 +23,8 @@ class Request:
     """Names and globs that the header should hold."""
     verbatim: Sequence[str] = ()
     """Columns that must come as they are written, even if they look like numbers."""
+    ids: Sequence[str] = ()
+    """Columns of names, which may come as whole numbers if no two of them merge."""
     target: str | None = None
     labelled: bool = True
     """Whether the annotation is sought in this file, or only features."""

@@ -25,6 +25,14 @@ _GZIP = b"\x1f\x8b"
 
 
 @dataclass
+class Survey:
+    sample: bytes = b"ASCII"
+    """The first block that is not plain ASCII: only there do encodings differ."""
+    has_quotes: bool = False
+    has_returns: bool = False
+
+
+@dataclass
 class Source:
     """A file on disk, under the name that the user knows it by."""
 
@@ -46,11 +54,12 @@ class Source:
 
     def text(self) -> IO[str]:
         """Open as text, with every kind of line end read as "\\n"."""
-        return io.TextIOWrapper(self.bytes(), encoding=self.encoding)
+        encoding = self.encoding
+        return io.TextIOWrapper(self.bytes(), encoding=encoding)
 
     @cached_property
     def encoding(self) -> str:
-        sample = self._telling_block()
+        sample = self.survey.sample
         name = self.stated_encoding
         if name is None:
             match = charset_normalizer.from_bytes(
@@ -68,12 +77,17 @@ class Source:
             raise InputError(f"encoding={name!r} is not known. Try utf-8 or cp1250.") from None
         return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
 
-    def _telling_block(self) -> Any:
-        """Return the first block that is not plain ASCII, and check the limits on the way."""
-        telling, size, line = b"", 0, 0
+    @cached_property
+    def survey(self) -> Survey:
+        """Pass over the bytes once, and check the limits on the way."""
+        survey, size, line = Survey(), 0, 0
         with self.bytes() as file:
             while block := file.read(_BLOCK):
+                if survey.sample == Survey.sample and not block.isascii():
+                    survey.sample = block = block + _rest_of_character(file, block)
                 size += len(block)
+                survey.has_quotes |= b'"' in block
+                survey.has_returns |= b"\r" in block
                 line = 0 if b"\n" in block or b"\r" in block else line + len(block)
                 if line > MAX_LINE_CHARACTERS and self.suffix != ".json":
                     raise InputError(
@@ -82,9 +96,7 @@ class Source:
                     )
                 if self.packed:
                     check_unpacked(self.name, self.path.stat().st_size, size)
-                if not telling and not block.isascii():
-                    telling = block + _rest_of_character(file, block)
-        return telling or b"ASCII"
+        return survey
 
 
 def _rest_of_character(file: IO[bytes], block: bytes) -> bytes:

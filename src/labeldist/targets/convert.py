@@ -147,7 +147,9 @@ def count_picks(picks: Picks, index: pd.Index, item_of_row: Array | None = None)
     n, m = len(index), len(picks.labels)
     check_size(n, m)
     rows = picks.rows if item_of_row is None else item_of_row[picks.rows]
-    counts = np.bincount(rows * m + picks.columns, minlength=n * m).reshape(n, m)
+    cells = rows * m
+    cells += picks.columns
+    counts = np.bincount(cells, minlength=n * m).reshape(n, m)
     blanks = [f"Blank answers, not counted: {picks.blanks:,}."] if picks.blanks else []
     return label_frame(counts, picks.labels, index, [*blanks, *picks.notes])
 

@@ -47,7 +47,10 @@ def _plain(value: Any) -> Any:
 
 
 def fold(text: str) -> str:
-    """Return the form in which spellings that differ only in case or spacing are equal."""
+    """Return the form in which spellings that differ only in case or spacing are equal.
+
+    Model files hold categories in this form, so it must not change.
+    """
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("’", "'").replace("–", "-")
     return " ".join(text.casefold().replace("_", " ").split()) or text.strip()
@@ -91,10 +94,6 @@ def distinct(column: pd.Series) -> tuple[Array, list[Any]]:
 
     Work on a column is done once per distinct value, which is what makes long tables cheap.
     """
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, values = pd.factorize(column.cat.codes.to_numpy())
-        names = np.append(column.cat.categories.to_numpy(dtype=object), None)[values]
-        return np.where(values[codes] < 0, -1, codes), names.tolist()
     try:
         codes, values = pd.factorize(column)
     except TypeError:  # lists cannot be hashed
@@ -104,7 +103,12 @@ def distinct(column: pd.Series) -> tuple[Array, list[Any]]:
 
 def identify(column: pd.Series) -> tuple[Array, pd.Index]:
     """Number the ids of a column in order of first appearance; -1 is an empty cell."""
-    codes, ids = pd.factorize(column)
+    try:
+        codes, ids = _factorize_runs(column)
+    except TypeError:
+        raise InputError(
+            f"The column {column.name!r} holds lists, so it cannot be an id."
+        ) from None
     if isinstance(ids, pd.CategoricalIndex):
         ids = ids.categories[ids.codes]
     if ids.dtype.kind in "iuf":
@@ -114,6 +118,16 @@ def identify(column: pd.Series) -> tuple[Array, pd.Index]:
         return codes, ids
     merged, ids = pd.factorize(tidy.where(tidy != ""))
     return np.append(merged, -1)[codes], ids
+
+
+def _factorize_runs(column: pd.Series) -> tuple[Array, pd.Index]:
+    """An item's rows are usually together, and then only the first of them needs hashing."""
+    cells = column.array
+    if column.dtype != "str" or len(cells) < 1000 or (cells[1:1000] != cells[:999]).mean() > 0.5:
+        return pd.factorize(column)
+    starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+    codes, ids = pd.factorize(column.iloc[starts])
+    return np.repeat(codes, np.diff(starts, append=len(cells))), ids
 
 
 def place(column: pd.Series, position: int) -> str:

@@ -118,7 +118,7 @@ def _continues_header(grid: Grid, at: int) -> bool:
             like_data = True
     if len(set(words)) < 3 and (like_data or any(map(str.isdigit, "".join(words)))):
         return False
-    alone = sum(map(bool, row)) == len(words) and typed < len(row)
+    alone = sum(not is_missing(cell) for cell in row) == len(words) and len(row) > 1
     return len(words) >= max(2, typed / 2) or bool(words and (alone or words[0][0] in "(["))
 
 

@@ -106,7 +106,8 @@ def _choose_sheet(
     best: tuple[tuple[int, int], str, list[list[Any]]] = ((-1, 0), "", [])
     for title in titles:
         errors = _survey(name, archive.open(parts[title]))
-        rows: list[list[Any]] = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+        cells = book.get_sheet_by_name(title, load_merged_cells=False)
+        rows: list[list[Any]] = cells.to_python(skip_empty_area=False)
         for row, column, text in errors:  # the library gives these as empty cells
             rows[row][column] = text
         tops = [[cell_text(cell) for cell in row] for row in rows[:20]]
