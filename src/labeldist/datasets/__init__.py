@@ -2,5 +2,6 @@
 
 from labeldist.datasets.dataset import Dataset
 from labeldist.datasets.generators import GeneratedData, generate
+from labeldist.datasets.standard import load, names
 
-__all__ = ["Dataset", "GeneratedData", "generate"]
+__all__ = ["Dataset", "GeneratedData", "generate", "load", "names"]

@@ -1,5 +1,6 @@
 """Features and annotations that travel together."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -13,7 +14,8 @@ class Dataset:
 
     ``truth`` is an optional second annotation of the same rows, of the kind ``truth_target``. An
     experiment then trains on ``y`` and scores against ``truth``. Rows with the same value in
-    ``groups`` are never split between training and testing. The other fields are the estimators'.
+    ``groups`` are never split between training and testing. ``kinds`` is as for
+    :class:`TableEncoder`, and the other fields are as for the estimators.
     """
 
     X: TableLike
@@ -29,6 +31,7 @@ class Dataset:
     unranked: str | None = None
     ties: str = "equal"
     missing: str | None = None
+    kinds: Mapping[str, str] | None = None
 
     def __repr__(self) -> str:
         shapes = f"X {np.shape(self.X)}, y {np.shape(self.y)}"
