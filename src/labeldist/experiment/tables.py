@@ -1,13 +1,15 @@
 """Results as tables and charts, and tables as Markdown and LaTeX."""
 
-import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from numbers import Integral, Real
+from dataclasses import asdict, dataclass, field
+from numbers import Real
 from typing import Any
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+from labeldist._base import text as plain_text
+from labeldist._base.values import plain
+
+_UNWRITABLE = re.compile("[\n\u2028\u2029\ud800-\udfff\ufffe\uffff]")  # as one line of XML
 # An underscore inside a word means nothing, and a tilde matters only as GitHub's strike-through.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _LATEX = str.maketrans(
@@ -34,10 +36,12 @@ class Table:
     note: str = ""
 
     def __str__(self) -> str:
-        lines = [list(map(cell_text, row)) for row in (self.header, *self.rows)]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        body = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-        return "\n".join(filter(None, [cell_text(self.title), *body, cell_text(self.note)]))
+        parts = [
+            cell_text(self.title),
+            plain_text.table(self.header, self.rows),
+            cell_text(self.note),
+        ]
+        return "\n".join(filter(None, parts))
 
     def to_markdown(self) -> str:
         rows = [_cells(row, markdown_text, "**{}**") for row in (self.header, *self.rows)]
@@ -85,20 +89,36 @@ class Reproduction:
     notes: Sequence[str] = ()
     numbers: Sequence[Mapping[str, Any]] = field(default_factory=list)
 
+    def to_markdown(self) -> str:
+        return f"# {markdown_text(self.title)}\n\n{markdown(self.tables, self.notes)}"
+
+    def to_latex(self) -> str:
+        return latex(self.tables, self.notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return everything as plain values, with None where a number is missing."""
+        return plain(asdict(self))
+
     def __str__(self) -> str:
-        return "\n\n".join([self.title, *map(str, self.tables), *self.notes])
+        notes = "\n".join(map(cell_text, self.notes))
+        return "\n\n".join([self.title, *map(str, self.tables), notes])
+
+
+def markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
+    items = "\n".join(f"- {markdown_text(note)}" for note in notes)
+    return "\n\n".join([*(table.to_markdown() for table in tables), items]).strip() + "\n"
+
+
+def latex(tables: Sequence[Table], notes: Sequence[str]) -> str:
+    return "\n\n".join([*(table.to_latex() for table in tables), *map(latex_text, notes)]) + "\n"
 
 
 def cell_text(cell: Any) -> str:
     """Return a cell as one line of text, with a number to four digits."""
-    if isinstance(cell, Integral):
-        return f"{cell:,}"
     if isinstance(cell, Real):
-        value = float(cell)
-        if math.isnan(value):
-            return "-"
-        return f"{value:,.0f}" if abs(value) >= 999.95 else f"{value:#.4g}"
-    return "" if cell is None else _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(cell))
+        return plain_text.number(cell)  # type: ignore[arg-type]
+    text = "" if cell is None else plain_text.printable(str(cell))
+    return _UNWRITABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def markdown_text(text: str) -> str:

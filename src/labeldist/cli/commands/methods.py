@@ -1,0 +1,51 @@
+"""``labeldist methods``."""
+
+import shutil
+import sys
+import textwrap
+
+from labeldist._base.errors import InputError
+from labeldist.cli.printing import note, show, show_json, table
+
+
+def methods(name: str | None = None, /, *, json: bool = False, markdown: bool = False) -> None:
+    """List the methods, or show one's source and settings.
+
+    Parameters
+    ----------
+    name
+        A method to describe.
+    json
+        Print JSON, with citations and settings.
+    markdown
+        Print the manual's table of all methods.
+    """
+    from labeldist.experiment import catalogue
+
+    if markdown and (json or name):
+        raise InputError("--markdown prints the table of all methods. Give it alone.")
+    if markdown:
+        show(catalogue.manual_page())
+    elif json:
+        show_json(catalogue.records() if name is None else catalogue.record(name))
+    elif name is None:
+        for heading, found in catalogue.families():
+            lines = [(f"  {catalogue.full_name(each):22}", each["summary"]) for each in found]
+            show(f"{heading}\n{_wrapped(lines)}\n")
+        note("`labeldist methods NAME` shows a method's source and settings.")
+    else:
+        method = catalogue.record(name)
+        settings = ", ".join(f"{key}={value}" for key, value in method["settings"].items())
+        lines = [("Source", method["citation"]), ("Departures", method["departures"])]
+        lines = [(catalogue.full_name(method), method["summary"]), *lines, ("Settings", settings)]
+        show(_wrapped([*lines, ("Role", method["role"])]))
+
+
+def _wrapped(lines: list[tuple[str, str]]) -> str:
+    """On a terminal, fold the second column to fit. In a pipe, each entry stays on one line."""
+    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    width = max(columns - max(len(title) for title, _ in lines) - 2, 30)
+    folded = [(title, textwrap.wrap(text, width)) for title, text in lines]
+    return table(
+        None, [[title * (i == 0), part] for title, parts in folded for i, part in enumerate(parts)]
+    )

@@ -1,0 +1,73 @@
+"""``labeldist report``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from labeldist._base.files import check_output
+from labeldist.cli.data_flags import DataFlags, DataPath
+from labeldist.cli.printing import note, show
+from labeldist.cli.summaries import evaluation_summary
+
+_List = Annotated[tuple[str, ...], Parameter(show_default=False)]
+
+
+def report(
+    model: Path,
+    data: DataPath,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    title: str | None = None,
+    keep: _List = (),
+    worst: int = 6,
+    measure: _List = (),
+    confidence: float = 0.95,
+    flags: DataFlags = DataFlags(),  # noqa: B008
+) -> None:
+    """Write an HTML page on how a model does on held-out rows.
+
+    The page is one file that needs no network. The table is read as for `labeldist evaluate`.
+
+    Parameters
+    ----------
+    model
+        A file from `labeldist fit`.
+    data
+        Annotated rows that the model has not seen, or - for standard input.
+    output
+        The page to write.
+    title
+        The page's heading. By default, the names of the two files.
+    keep
+        A column to show with the worst rows, such as an id. May repeat.
+    worst
+        How many of the worst rows to show. With 0, the page holds no feature's value.
+    measure
+        A measure to add to the main ones. May repeat.
+    confidence
+        The probability with which each bound holds.
+    """
+    check_output(output, [model, data, flags.join])
+
+    from labeldist import workflow
+    from labeldist.report.model_page import write_table_report
+
+    loaded = workflow.load_model(model)
+    spec = flags.spec(workflow.spec_of(loaded))
+    table = workflow.read_for(loaded, data, spec, flags.options(), keep=keep)
+    evaluation = write_table_report(
+        loaded,
+        table,
+        output,
+        title=title or f"{model.name} on {'standard input' if data == '-' else Path(data).name}",
+        confidence=confidence,
+        worst=worst,
+        weighted=bool(flags.weight),
+        measures=measure,
+    )
+    show(evaluation_summary(evaluation))
+    if evaluation.refusal:
+        note(f"No bounds: {evaluation.refusal}.")
+    note(f"Wrote {output}.")

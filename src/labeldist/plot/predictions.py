@@ -1,0 +1,131 @@
+"""Figures of all labels at once: calibration, errors by row, and the triangle of three labels."""
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.ticker import PercentFormatter
+
+from labeldist import metrics
+from labeldist._base.errors import InputError
+from labeldist._base.types import TableLike
+from labeldist.plot import style
+from labeldist.plot.pairs import Pairs, binned_means
+from labeldist.plot.style import Figure, short, styled
+
+_BINS, _FEWEST_IN_A_BIN = 14, 5
+_MOST_CELLS = 2_000_000
+_MOST_POINTS, _MOST_LINKS = 600, 40
+
+
+@styled
+def calibration(
+    y_true: TableLike,
+    y_pred: TableLike,
+    *,
+    target: str = "distribution",
+    unranked: str | None = None,
+) -> Figure:
+    """Draw the mean true share against the predicted one, over all labels, in bins.
+
+    A calibrated model lies on the diagonal. The band is two standard errors wide on each side,
+    taking shares as independent. The bars beneath count the predictions in each bin.
+    """
+    pairs = Pairs.read(y_true, y_pred, target, unranked)
+    rows = pairs.sample(_MOST_CELLS // pairs.truth.n_labels + 1)
+    known = ~np.isnan(pairs.true[rows])
+    predicted, true = pairs.predicted[rows][known], pairs.true[rows][known]
+    edges = np.linspace(predicted.min(), max(predicted.max(), predicted.min() + 1e-3), _BINS + 1)
+    bins = np.searchsorted(edges[1:-1], predicted)
+    counts, x, y, spread = binned_means(predicted, true, bins)
+    sure = counts >= min(_FEWEST_IN_A_BIN, counts.max())
+    x, y, margin = x[sure], y[sure], (2 * spread / np.sqrt(np.maximum(counts - 1, 1)))[sure]
+    low, high = min(edges[0], y.min()), max(edges[-1], y.max())
+    limits = (low - 0.04 * (high - low), high + 0.04 * (high - low))
+
+    drawn = Figure(figsize=(4.8, 5.0))
+    axes = drawn.add_axes((0.16, 0.27, 0.8, 0.71), xlim=limits, ylim=limits)
+    axes.plot(limits, limits, color=style.MUTED, lw=0.8, ls=(0, (4, 3)))
+    axes.fill_between(x, y - margin, y + margin, color=style.PREDICTED, alpha=0.15, lw=0)
+    axes.plot(x, y, "o-", color=style.PREDICTED, ms=4.5)
+    axes.set_ylabel(f"mean {pairs.truth_name}")
+    axes.tick_params(labelbottom=False)
+    below = drawn.add_axes((0.16, 0.1, 0.8, 0.14), sharex=axes, yticks=[])
+    below.stairs(np.bincount(bins, minlength=_BINS), edges, fill=True, color=style.TRUE)
+    below.set(xlabel="predicted share", ylabel="count")
+    for axis in (axes.yaxis, below.xaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0 if high - low > 0.1 else None))
+    return drawn
+
+
+@styled
+def errors(
+    y_true: TableLike,
+    y_pred: TableLike,
+    *,
+    target: str = "distribution",
+    unranked: str | None = None,
+    measure: str | None = None,
+) -> Figure:
+    """Draw a histogram of a measure over the rows; by default, the one that ``score`` uses."""
+    pairs = Pairs.read(y_true, y_pred, target, unranked)
+    chosen = metrics.get(measure or metrics.default_measure(pairs.truth))
+    values = chosen.rows(pairs.truth, pairs.predicted)
+    values = values[np.isfinite(values)]
+    if not values.size:
+        raise InputError(f"No row can be judged by {chosen.name}, so there is nothing to draw.")
+    low, high = values.min(), values.max()
+    end = high if chosen.greater_is_better else max(np.quantile(values, 0.99), values.mean())
+    counts, edges = np.histogram(np.minimum(values, end), 30, (low, max(end, low + 1e-6)))
+
+    drawn = Figure(figsize=(4.8, 5.0))
+    axes = drawn.add_axes((0.16, 0.1, 0.8, 0.88), ylim=(0, 1.16 * counts.max()), ylabel="rows")
+    axes.stairs(counts, edges, fill=True, color=style.TRUE)
+    for name, value, colour in (
+        ("mean", values.mean(), style.PREDICTED),
+        ("median", np.median(values), style.ACCENT),
+    ):
+        axes.axvline(value, ymax=0.9, color=colour, lw=1.4, label=f"{name} {value:.3g}")
+    axes.set_xlabel(chosen.name + f" (the last bar holds all up to {high:.3g})" * bool(end < high))
+    axes.legend(loc="upper right", ncols=2)
+    return drawn
+
+
+@styled
+def simplex(
+    y_true: TableLike,
+    y_pred: TableLike,
+    *,
+    target: str = "distribution",
+    unranked: str | None = None,
+) -> Figure:
+    """Draw rows of three labels in a triangle, where each corner is 100% of one label.
+
+    Lines join the truth and the prediction of a sample of the rows.
+    """
+    pairs = Pairs.read(y_true, y_pred, target, unranked)
+    if pairs.truth.n_labels != 3:
+        raise InputError(
+            f"A triangle shows 3 labels, not {pairs.truth.n_labels}. Use labeldist.plot.shares."
+        )
+    drawn, axes = style.blank_axes(4.8, 5.0)
+    corners = np.array([(0.25, 4.1), (4.55, 4.1), (2.4, 4.1 - 4.3 * np.sqrt(0.75))])
+    grid = [
+        [share * corners[own] + (1 - share) * corners[(own + step) % 3] for step in (1, 2)]
+        for own in range(3)
+        for share in (0.25, 0.5, 0.75)
+    ]
+    axes.fill(*corners.T, facecolor=style.PAPER, edgecolor=style.TRUE, lw=0.8)
+    axes.add_collection(LineCollection(grid, colors=style.RULE, lw=0.6))
+    rows = pairs.sample(_MOST_POINTS)
+    true, predicted = pairs.true[rows] @ corners, pairs.predicted[rows] @ corners
+    links = np.stack([true, predicted], axis=1)[:: len(rows) // _MOST_LINKS + 1]
+    axes.add_collection(LineCollection(list(links), colors=style.INK, lw=0.6, alpha=0.5))
+    for points, colour, name in (
+        (true, style.ACCENT, pairs.truth_name),
+        (predicted, style.PREDICTED, "predicted"),
+    ):
+        axes.plot(*points.T, "o", color=colour, ms=3.4, mew=0, alpha=0.55, label=name, zorder=1.5)
+    places = ((-0.15, 0.25, "left"), (0.15, 0.25, "right"), (0, -0.12, "center"))
+    for name, corner, (right, down, align) in zip(pairs.labels, corners, places, strict=True):
+        axes.text(corner[0] + right, corner[1] + down, short(name, 24), ha=align, weight="bold")
+    axes.legend(loc="lower center", ncols=2, markerscale=1.8, handletextpad=0.1)
+    return drawn

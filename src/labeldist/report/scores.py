@@ -1,0 +1,142 @@
+"""The page's verdict, and its tables of measures and labels."""
+
+from typing import Any
+
+import numpy as np
+
+from labeldist import metrics
+from labeldist._base.text import number
+from labeldist._base.types import Array
+from labeldist.experiment.layout import heading
+from labeldist.plot.pairs import Pairs
+from labeldist.report.markup import bullets, quiet, table, tag
+from labeldist.workflow.evaluation import Evaluation
+
+_OPEN_LABEL_TABLE, _MOST_LABEL_ROWS = 12, 500
+_HEADLINES = {
+    "kl": "KL divergence",
+    "chebyshev": "Largest gap in a row",
+    "spearman": "Rank correlation",
+    "auc": "AUC within a row",
+    "top_label_accuracy": "Right top label",
+    "jaccard": "Overlap of label sets",
+}
+_IN_WORDS = {
+    "kl": "information lost by using the prediction for the truth",
+    "chebyshev": "largest gap between a true and a predicted share",
+    "clark": "gaps relative to the shares' sizes, root of the sum of squares",
+    "canberra": "gaps relative to the shares' sizes, summed",
+    "cosine": "cosine of the angle between truth and prediction",
+    "intersection": "the part of the distribution that both have in common",
+    "jensen_shannon": "a symmetric, bounded relative of KL",
+}
+
+
+def overview(evaluation: Evaluation) -> list[Any]:
+    """Return the verdict, and the figures that a reader in a hurry should see."""
+    names = dict.fromkeys(
+        [evaluation.measure, *(n for n in _HEADLINES if n in evaluation.measures)]
+    )
+    cards = [_card(evaluation, name) for name in list(names)[:3]]
+    parts = [tag("p", _verdict(evaluation), class_="verdict"), tag("div", cards, class_="grid")]
+    if evaluation.refusal:
+        parts.insert(0, tag("p", f"No bounds: {evaluation.refusal}.", class_="warning"))
+    return parts
+
+
+def _verdict(evaluation: Evaluation) -> list[Any]:
+    name, gain, error = evaluation.measure, evaluation.gain, evaluation.gain_error
+    own, baseline = evaluation.measures[name], evaluation.baseline[name]
+    if not abs(gain) > max(2 * error, 1e-12):
+        return [
+            tag("b", "The model is within chance of the training mean"),
+            ", which uses no features.",
+        ]
+    verdict = tag("b", f"The model {'beats' if gain > 0 else 'is worse than'} the training mean")
+    if name != "kl":
+        return [verdict, f", which uses no features: {name} is {own:.3f} against {baseline:.3f}."]
+    change = f"{abs(gain) / baseline:.0%} " if baseline > 0.01 * abs(gain) else ""
+    text = f", which uses no features: its KL is {change}{'lower' if gain > 0 else 'higher'}."
+    floor = evaluation.noise_floor.get(name)
+    if floor is not None and floor < own < baseline:
+        text += f" That is {gain / (baseline - floor):.0%} of the way to the noise floor."
+    return [verdict, text]
+
+
+def _card(evaluation: Evaluation, name: str) -> Any:
+    better = "higher" if metrics.get(name).greater_is_better else "lower"
+    facts = [f"training mean {number(evaluation.baseline[name])}"]
+    if name in evaluation.noise_floor:
+        facts.append(f"noise floor {number(evaluation.noise_floor[name])}")
+    return tag(
+        "div",
+        tag("h3", _HEADLINES.get(name, name), tag("small", f"{better} is better")),
+        tag("strong", evaluation.measures[name]),
+        tag("small", " · ".join(facts)),
+        class_="card",
+    )
+
+
+def measure_table(evaluation: Evaluation, weighted: bool) -> list[Any]:
+    bounds, floor = evaluation.bounds, evaluation.noise_floor
+    columns: dict[str, Any] = {
+        "Model": {name: tag("b", value) for name, value in evaluation.measures.items()}
+    }
+    notes = ["↓ marks a measure where lower is better, and ↑ one where higher is."]
+    notes += ["The measures are weighted by row. The figures below are not."] * weighted
+    if bounds:
+        first = next(iter(bounds.values()))
+        level = f"{100 * first.confidence:.10g}%"
+        columns[f"{level} bound"] = {name: _bound(each) for name, each in bounds.items()}
+        grouped = first.n_units != first.n_rows
+        units = f"a new group like these {first.n_units:,}" if grouped else "new rows like these"
+        notes.append(
+            f"Each bound holds with {level} confidence for the mean over {units}. It assumes that "
+            f"{', and that '.join(first.assumptions[:2])}."
+        )
+        notes += [f"The bound on {n} is for {c.form}." for n, c in bounds.items() if c.form != n]
+    columns["Training mean"] = evaluation.baseline
+    if floor:
+        columns["Noise floor"] = floor
+        notes.append(
+            "The noise floor is an estimate of what the true shares themselves would score against "
+            "so few votes. No model can expect to do better."
+        )
+    rows = [
+        [_described(metrics.get(name)), *(column.get(name) for column in columns.values())]
+        for name in evaluation.measures
+    ]
+    return [table(["Measure", *columns], rows), bullets(notes)]
+
+
+def _described(measure: metrics.Measure) -> list[Any]:
+    words = _IN_WORDS.get(measure.name, measure.summary).replace("`", "")
+    return [heading(measure), tag("div", tag("small", words))]
+
+
+def _bound(certificate: Any) -> list[Any]:
+    sign = "≤" if certificate.side == "upper" else "≥"
+    return [f"{sign} {number(certificate.bound)}", tag("small", " (vacuous)" * certificate.vacuous)]
+
+
+def label_table(pairs: Pairs, training_mean: Array) -> Any:
+    """Return each label's mean share and mean error, folded away if there are many."""
+    labels, names = pairs.main_labels(_MOST_LABEL_ROWS), pairs.labels
+    rows = []
+    for label in labels:
+        known = ~np.isnan(pairs.true[:, label])
+        true, predicted = pairs.true[known, label], pairs.predicted[known, label]
+        if known.any():
+            errors = (
+                100 * np.abs(true - each).mean() for each in (predicted, training_mean[label])
+            )
+            means = (f"{each.mean():.1%}" for each in (true, predicted))
+            rows.append([names[label], *means, *(f"{error:.2f}" for error in errors)])
+    header = ["Label", f"Mean {pairs.truth_name}", "Mean prediction"]
+    header += ["Mean error, points", "Training mean's error"]
+    if len(rows) <= _OPEN_LABEL_TABLE:
+        return table(header, rows)
+    cut = f"These are the {len(labels)} largest of {len(names):,}." * (len(labels) < len(names))
+    return tag(
+        "details", tag("summary", "The numbers for each label"), table(header, rows), quiet(cut)
+    )
