@@ -51,3 +51,7 @@ def test_one_mistyped_number_does_not_make_an_id_or_a_category():
     cells[41] = "1.2o"
     with pytest.raises(InputError, match=r"Row 41, column 'x': '1\.2o' is not a number"):
         column_kinds(pd.DataFrame({"x": cells}))
+
+
+def test_a_dose_that_counts_up_is_used_when_there_is_nothing_else():
+    assert column_kinds(pd.DataFrame({"row": ROWS, "dose": ROWS}))[0] == {"dose": "number"}

@@ -1,4 +1,5 @@
 from functools import partial
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import labeldist as ld
 from labeldist import io, workflow
+from labeldist.solvers import checkpoint
 from labeldist.workflow import fitting, reading, streaming
 
 SPEC = io.TableSpec(labels=["v*"], target="counts")
@@ -27,8 +29,8 @@ def sorted_file(tmp_path, monkeypatch):
     return tmp_path / "data.csv"
 
 
-def fitted(path, name="maxent", **how):
-    model = ld.TableModel(model=name, settings={"alpha": 1e-3}, vote_weight="votes")
+def fitted(path, **how):
+    model = ld.TableModel(model="maxent", settings={"alpha": 1e-3}, vote_weight="votes")
     assert workflow.fit_file(model, path, SPEC, **how).n_rows == 1000
     return model
 
@@ -48,3 +50,35 @@ def test_prediction_comes_in_chunks_and_in_order(sorted_file):
     chunks = list(workflow.predict_file(model, sorted_file))
     assert list(map(len, chunks)) == [250] * 4
     assert_allclose(pd.concat(chunks), model.predict(pd.read_csv(sorted_file)))
+
+
+def test_an_interrupted_fit_leaves_only_its_checkpoint_and_goes_on_from_it(
+    sorted_file, tmp_path, monkeypatch
+):
+    how = {"stream": True, "output": tmp_path / "m"}
+    straight = fitted(sorted_file, **how)
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+    offer, steps = checkpoint.Checkpoint.offer, count(1)
+
+    def interrupt_at_the_third_step(self, parameters):
+        offer(self, parameters)
+        if next(steps) == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoint.Checkpoint, "offer", interrupt_at_the_third_step)
+    with pytest.raises(KeyboardInterrupt):
+        fitted(sorted_file, **how)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data.csv", "m.checkpoint"]
+    resumed = fitted(sorted_file, **how)
+    assert resumed.model_.n_iter_ < straight.model_.n_iter_
+    assert_allclose(resumed.model_.coef_, straight.model_.coef_, atol=2e-3)
+    assert not (tmp_path / "m.checkpoint").exists()
+
+
+def test_a_scheduler_gives_the_same_model(sorted_file):
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        remote = fitted(sorted_file, scheduler=cluster.scheduler_address)
+    assert_allclose(remote.model_.coef_, fitted(sorted_file, stream=True).model_.coef_, atol=1e-4)

@@ -110,3 +110,9 @@ def test_new_rows_that_equal_old_ones_by_chance_are_not_refused():
     model = quick(target="ranks", folds=0).fit(*survey(0))
     verdicts = [model.overlap(X, model.annotations(y)) for X, y in map(survey, (0, 1))]
     assert verdicts == ["the model was trained on all of these rows", None]
+
+
+def test_without_features_it_learns_the_consensus():
+    X = pd.DataFrame(index=range(20))
+    model = quick().fit(X, [[0.9, 0.1], [0.5, 0.5]] * 10)
+    assert_allclose(model.predict(X[:1]), [[0.7, 0.3]], atol=1e-4)

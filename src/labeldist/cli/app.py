@@ -13,10 +13,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from labeldist import __version__
 from labeldist._base import progress
-from labeldist._base.errors import InputError, MissingExtraError, nearest
+from labeldist._base.errors import InputError, MissingExtraError, listing, nearest
 from labeldist.cli.printing import note, show, table
 
 _COMMANDS = Path(__file__).with_name("commands")
@@ -116,9 +117,22 @@ def _run(name: str, flags: list[str]) -> None:
     try:
         command, bound, _ = app.parse_args(flags, print_error=False, exit_on_error=False)
     except CycloptsError as error:
-        error.verbose = False
-        raise InputError(f"{error} See `labeldist {name} --help`.") from error
+        raise InputError(f"{_flag_mistake(error)} See `labeldist {name} --help`.") from error
     command(*bound.args, **bound.kwargs)
+
+
+def _flag_mistake(error: Any) -> str:
+    from cyclopts import MissingArgumentError, UnusedCliTokensError
+
+    if isinstance(error, UnusedCliTokensError):
+        return (
+            f"No flag takes {listing(error.unused_tokens or ())}. Repeat a flag for each value, "
+            "and put quotes around globs and names with spaces."
+        )
+    if isinstance(error, MissingArgumentError) and error.argument is not None:
+        return f"{error.argument.name} is missing, or lacks its value."
+    error.verbose = False
+    return str(error)
 
 
 def _shown_default(value: object) -> str | None:
@@ -126,6 +140,7 @@ def _shown_default(value: object) -> str | None:
 
 
 def _with_flags(message: str) -> str:
+    message = message.replace("random_state=", "--seed ")
     return _PYTHON_SETTING.sub(lambda found: f"--{found[1]} {found[3] or ''}".strip(), message)
 
 

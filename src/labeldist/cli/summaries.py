@@ -23,7 +23,7 @@ def fit_summary(model: "TableModel", reading: "Reading") -> str:
     if model.spec is not None and model.spec.group:
         rows += f", grouped by {model.spec.group}"
     mixed = model.spec is not None and model.spec.row_target
-    kind = f"kind given by {mixed}" if mixed else model.target
+    kind = f"kinds from column {mixed}" if mixed else model.target
     facts = [
         ("Rows", [rows]),
         ("Labels", [f"{len(model.labels_)} ({kind}): {_some(list(model.labels_))}"]),
@@ -52,7 +52,7 @@ def evaluation_summary(evaluation: "Evaluation") -> str:
         units = f"groups like these {first.n_units:,}" if grouped else "rows like these"
         notes.append(f"Each bound is on the mean over new {units}.")
         notes += [
-            f"That of {name} is for {c.form}." for name, c in bounds.items() if c.form != name
+            f"For {name}, it bounds {c.form}." for name, c in bounds.items() if c.form != name
         ]
     if floor:
         header.append("noise floor")
@@ -101,13 +101,16 @@ def _validation(found: "Validation", n_rows: int, n_folds: int) -> str:
     scores = table(*_score_rows({name: found.measures[name] for name in main}, found.baseline))
     if found.gain > 2 * found.gain_error:
         return f"{title}:\n{scores}"
-    verdict = "is worse than" if -found.gain > 2 * found.gain_error else "is within chance of"
-    return f"{title}:\n{scores}\nThe model {verdict} the training mean, which uses no features."
+    verdict = "The model's lead over" if found.gain > 0 else "The model is no better than"
+    ending = " could be chance" * (found.gain > 0)
+    return f"{title}:\n{scores}\n{verdict} the training mean{ending}."
 
 
 def _features(model: "TableModel") -> list[str]:
     if model.encoder_ is None:
         return [count(model.n_features_in_, "sparse column")]
+    if not model.encoder_.kinds_:
+        return ["none, so every row gets the same distribution"]
     lines = [
         f"{_PLURALS.get(kind, 'images')} ({len(names):,}): {_some(names)}"
         for kind, names in _by_value(model.encoder_.kinds_)

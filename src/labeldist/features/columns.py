@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,24 @@ from labeldist._base.types import Array
 from labeldist.features import cells
 from labeldist.targets.convert_cells import fold
 
+_MEDIAN_ROWS = 50_000
 _MAX_LEVELS = 50_000
 _ALL_KEPT_UP_TO = 30
 _CYCLE_DAYS = {"year": 365.2425, "week": 7.0, "day": 1.0}
+
+
+@storable("no-columns")
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """Stands in where a table has no features, so that a model learns the rows' consensus."""
+
+    width: ClassVar[int] = 1
+
+    def outputs(self) -> list[tuple[str, str]]:
+        return [("", "constant")]
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        return np.ones((len(frame), 1))
 
 
 @storable("number-columns")
@@ -51,9 +66,13 @@ class Numbers:
     def encode(self, frame: pd.DataFrame) -> Array:
         values = cells.numbers(cells.named_columns(frame, self.columns))
         gaps = np.isnan(values)
-        if gaps.any():
-            values = np.where(gaps, self.medians, values)
-        return np.hstack([values, gaps[:, self.flagged]]) if self.flagged.size else values
+        if not (self.flagged.size or gaps.any()):
+            return values
+        block = np.empty((len(values), self.width), order="F")
+        numbers, flags = np.split(block, [len(self.columns)], axis=1)
+        numbers[:], flags[:] = values, gaps.T[self.flagged].T
+        np.copyto(numbers, self.medians, where=gaps)
+        return block
 
 
 @storable("date-column")
@@ -143,4 +162,4 @@ class Categories:
 
 def _median(values: Array) -> float:
     known = values[~np.isnan(values)]
-    return float(np.median(known)) if known.size else 0.0
+    return float(np.median(known[:: len(known) // _MEDIAN_ROWS + 1])) if known.size else 0.0

@@ -14,7 +14,7 @@ from labeldist._base.errors import InputError
 from labeldist._base.storable import storable
 from labeldist._base.types import Array, Matrix, TableLike
 from labeldist.features import cells
-from labeldist.features.columns import Categories, Dates, Numbers
+from labeldist.features.columns import Categories, Constant, Dates, Numbers
 from labeldist.features.embeddings import Embeddings
 from labeldist.features.kinds import column_kinds
 from labeldist.features.ngrams import Ngrams
@@ -22,7 +22,7 @@ from labeldist.features.pretrained import Pretrained
 
 _MAX_DENSE_LEVELS = 300
 
-_Part = Numbers | Dates | Categories | Ngrams | Embeddings
+_Part = Constant | Numbers | Dates | Categories | Ngrams | Embeddings
 
 
 @storable("TableEncoder")
@@ -68,11 +68,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 "State which column is, or leave out embed=."
             )
         parts = [part for part in _learn_parts(frame, kinds, encoders) if part.width]
+        if not frame.shape[1]:
+            parts = [Constant()]
         if not parts:
             reasons = "; ".join(f"{name!r}: {why}" for name, why in list(left_out.items())[:8])
             raise InputError(
-                f"No column can serve as a feature{f' ({reasons})' * bool(reasons)}. "
-                "Add columns that describe each row."
+                f"No column can serve as a feature ({reasons or 'no value repeats'}). "
+                "Add columns that describe each row, or name a column as a feature to keep it."
             )
         self.feature_names_in_ = np.array(frame.columns, dtype=object)
         self.n_features_in_ = frame.shape[1]
@@ -98,8 +100,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             blocks.append(block if scaling is None else (block - scaling[0]) / scaling[1])
         if self.sparse_:
             return _narrow(sparse.hstack(list(map(sparse.csr_array, blocks)), format="csr"))
-        blocks = [block.toarray() if sparse.issparse(block) else block for block in blocks]
-        return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+        return _side_by_side(blocks)
 
     def columns_in_use(self, X: TableLike) -> pd.DataFrame:
         """Return the columns that the features are made from, under their names in training."""
@@ -174,6 +175,21 @@ def _scaling(block: Array) -> Array:
     """Return the centres and scales that give the block the weight of one text."""
     spread = np.where(np.ptp(block, axis=0) > 0, block.std(axis=0), 1)
     return np.stack([block.mean(axis=0), spread * np.sqrt(block.shape[1])])
+
+
+def _side_by_side(blocks: list[Matrix]) -> Array:
+    """Lay the result out by column, as a frame is, so that no block is transposed."""
+    if len(blocks) == 1 and not sparse.issparse(blocks[0]):
+        return blocks[0]
+    ends = np.cumsum([block.shape[1] for block in blocks])
+    matrix = np.zeros((blocks[0].shape[0], ends[-1]), order="F")
+    for block, place in zip(blocks, np.split(matrix, ends[:-1], axis=1), strict=True):
+        if sparse.issparse(block):
+            filled = block.tocoo(copy=False)
+            place[filled.coords] = filled.data
+        else:
+            place[:] = block
+    return matrix
 
 
 def _narrow(matrix: sparse.csr_array) -> sparse.csr_array:

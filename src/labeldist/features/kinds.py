@@ -47,12 +47,9 @@ def column_kinds(
     if not images:
         found |= {name: NEEDS_IMAGE_MODEL for name, kind in found.items() if kind == "image"}
     if not set(found.values()) & set(KINDS):
-        # A list of words, one to a row, looks like a list of names. Alone, it is the feature.
-        found |= {
-            name: "text"
-            for name, kind in found.items()
-            if kind == IDENTIFIER and _are_words(name, frame[name])
-        }
+        # Single words look like names, and a dose of 1, 2, 3… like row numbers. Alone, they count.
+        doubtful = [name for name, kind in found.items() if kind == IDENTIFIER]
+        found |= {n: _settle(n, frame[n], USED) for n in doubtful if not _surely_id(n, frame[n])}
     return (
         {name: kind for name, kind in found.items() if kind in KINDS},
         {name: reason for name, reason in found.items() if reason not in KINDS},
@@ -90,6 +87,8 @@ def _kind(name: str, column: pd.Series) -> str:
 
 def _numeric_kind(name: str, column: pd.Series) -> str:
     values = column.to_numpy(dtype=float, na_value=np.nan)
+    if (np.floor(values[:20]) < values[:20]).any():
+        return "number"
     values = values[np.isfinite(values)]
     if not values.size or (values != np.round(values)).any():
         return "number"
@@ -136,9 +135,10 @@ def _refuse_stray_text(column: pd.Series, sample: list[str]) -> None:
         cells.refuse(column, stray, "is not a number, though most of the column is", fix)
 
 
-def _are_words(name: str, column: pd.Series) -> bool:
-    with_digits = column.dropna().astype(str).str.contains(r"\d").mean()
-    return with_digits < 0.5 and not _ID_NAME.search(_words(name))
+def _surely_id(name: str, column: pd.Series) -> bool:
+    if _ID_NAME.search(_words(name)) or _COUNTER_NAME.search(_words(name)):
+        return True
+    return not is_numeric_dtype(column) and column.astype(str).str.contains(r"\d").mean() >= 0.5
 
 
 def _words(name: str) -> str:

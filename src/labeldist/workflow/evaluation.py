@@ -11,13 +11,15 @@ from labeldist import metrics
 from labeldist._base.types import Array
 from labeldist.io import Table
 from labeldist.metrics.scoring import final_model
-from labeldist.models.inputs import check_weights
+from labeldist.models.inputs import check_groups, check_weights
 from labeldist.targets.annotations import Annotations
 from labeldist.theory import estimate_noise_floor
 from labeldist.uncertainty import Certificate, certify_measures
+from labeldist.uncertainty.held_out import HeldOut
 from labeldist.uncertainty.levels import check_level
+from labeldist.workflow.reading import spec_of
 from labeldist.workflow.table_model import TableModel
-from labeldist.workflow.validation import scores
+from labeldist.workflow.validation import lead, scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Evaluation:
 
     ``bounds`` is empty where none can be given, and ``refusal`` then says why. ``noise_floor`` is
     what the true shares themselves would score against so few votes; it is empty without votes.
+    ``gain`` is the model's lead by the deciding ``measure``, and ``gain_error`` its standard error.
     """
 
     truth: Annotations
@@ -35,6 +38,9 @@ class Evaluation:
     bounds: dict[str, Certificate]
     refusal: str | None
     noise_floor: dict[str, float]
+    measure: str
+    gain: float
+    gain_error: float
 
     @property
     def n_rows(self) -> int:
@@ -64,36 +70,54 @@ def evaluate(
     measures: Sequence[str] = (),
     confidence: float = 0.95,
     weighted: bool = False,
+    held_out: bool = False,
 ) -> Evaluation:
-    """Judge ``model`` on a table from ``read_for``, by its main measures and those named."""
+    """Judge ``model`` on a table from ``read_for``, by its main measures and those named.
+
+    ``held_out`` vouches for the rows, where the model keeps no record of its training rows.
+    """
     check_level("confidence", confidence)
     final = copy(final_model(model)).set_params(**table.settings)
     truth = final.annotations(table.labels, row_target=table.row_targets)
     predicted = np.asarray(model.predict(table.features))
-    weights = check_weights(table.weights, len(truth)) if weighted else None
+    weights = check_weights(table.weights if weighted else None, len(truth))
 
     def judge(shares: Array) -> dict[str, float]:
         found = scores(truth, shares, weights, ordered=getattr(final, "ordered", False))
         return found | metrics.evaluate(truth, shares, measures=measures, sample_weight=weights)
 
-    found, baseline = judge(predicted), judge(np.tile(final.mean_, (len(truth), 1)))
-    refusal = _refusal(model, table, truth, weighted)
+    means = np.tile(final.mean_, (len(truth), 1))
+    found, baseline = judge(predicted), judge(means)
+    refusal = _seen(model, table, truth, predicted, held_out) or _unfit(model, table, weighted)
     bounds = {}
     if refusal is None:
         bounds = certify_measures(
             truth, predicted, found, confidence=confidence, groups=table.groups
         )
     floor = estimate_noise_floor(truth, found, sample_weight=weights)
-    return Evaluation(truth, predicted, found, baseline, bounds, refusal, floor)
+    gain = lead(truth, predicted, means, weights, check_groups(table.groups, len(truth)))
+    return Evaluation(truth, predicted, found, baseline, bounds, refusal, floor, *gain)
 
 
-def _refusal(model: Any, table: Table, truth: Annotations, weighted: bool) -> str | None:
-    if not isinstance(model, TableModel):
+def _seen(
+    model: Any, table: Table, truth: Annotations, predicted: Array, held_out: bool
+) -> str | None:
+    """Say why the rows may not be new to the model."""
+    if isinstance(model, TableModel):
+        overlap = model.overlap(table.features, truth, table.groups)
+        return overlap and f"{overlap}, so these figures flatter it"
+    if not held_out:
         return "only a model from `labeldist fit` or a TableModel knows its own training rows"
-    if overlap := model.overlap(table.features, truth, table.groups):
-        return f"{overlap}, so these figures flatter it"
+    if HeldOut.of(truth, predicted)._look_like_training_rows(final_model(model)):
+        return "these look like the model's training rows, so these figures flatter it"
+    return None
+
+
+def _unfit(model: Any, table: Table, weighted: bool) -> str | None:
+    """Say why new rows cannot give a bound."""
     if weighted:
         return "they hold for rows of equal weight only"
-    if table.groups is None and model.spec is not None and model.spec.group:
-        return f"the file lacks the group column {model.spec.group!r}, and groups are the units"
+    group = spec_of(model).group
+    if group and table.groups is None:
+        return f"the file lacks the column {group!r}, and only its groups are independent"
     return None

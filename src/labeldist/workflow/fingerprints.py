@@ -45,9 +45,7 @@ class KeySample:
         counts = np.unique(self.keys, return_counts=True)[1]
         chance = min((counts[counts > 1].sum() + unnoticed_twins) / len(self.keys), 1)
         by_chance = special.bdtrc(seen - 1, len(keys), chance) > _FALSE_ALARM
-        return (
-            0.0 if by_chance and not np.array_equal(np.sort(keys), self.keys) else seen / len(keys)
-        )
+        return 0.0 if by_chance else seen / len(keys)
 
 
 @storable("fingerprints")
@@ -73,6 +71,8 @@ class Fingerprints:
         features, rows = _row_keys(X, values)
         # Features alone give away the same rows under another annotation, but coincide more often.
         share = self.rows.share_seen(rows) or self.features.share_seen(features, unnoticed_twins=2)
+        if np.array_equal(KeySample.of(rows).keys, self.rows.keys):
+            share = 1
         if share:
             return f"the model was trained on {_percent(share)} of these rows"
         if groups is not None and self.groups is not None:
@@ -101,7 +101,7 @@ def _row_keys(X: pd.DataFrame | Matrix, values: Array) -> tuple[Array, Array]:
 
 def _frame_keys(frame: pd.DataFrame) -> Array:
     """``frame`` holds floats and text only."""
-    is_number = np.array([dtype.kind == "f" for dtype in frame.dtypes])
+    is_number = np.array([dtype.kind == "f" for dtype in frame.dtypes], dtype=bool)
     keys = _number_keys((frame if is_number.all() else frame.loc[:, is_number]).to_numpy(float))
     for name in frame.columns[~is_number]:
         keys = _mix(keys) + _text_keys(frame[name])

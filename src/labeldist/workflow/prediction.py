@@ -1,6 +1,7 @@
 """Predictions for a file, as the table that ``labeldist predict`` writes."""
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,17 @@ def predict_file(
     keep: Sequence[str] = (),
     coverage: float | None = None,
     ordered: bool = False,
+    tell: Callable[[str], None] = warnings.warn,
 ) -> Iterator[pd.DataFrame]:
-    """Yield the kept columns and the predictions, a chunk of rows at a time and in order."""
+    """Yield the kept columns and the predictions, a chunk of rows at a time and in order.
+
+    ``tell`` is given the reader's notes, such as that a row of totals was skipped.
+    """
     ordered = ordered or getattr(final_model(model), "ordered", False)
     with progress.task("Predicting, chunk") as advance:
         for table in unlabelled_chunks(model, source, options or ReadOptions(), keep):
+            for note in table.notes:
+                tell(note)
             predicted = _predictions(model, table.features, coverage, ordered)
             if keep:
                 kept = table.kept.reset_index(drop=True)

@@ -41,10 +41,14 @@ def read_for(
     source: PathLike,
     spec: TableSpec | None = None,
     options: ReadOptions | None = None,
+    *,
+    keep: Sequence[str] = (),
 ) -> Table:
     """Read the features and annotations of a file of rows to judge ``model`` on."""
     options = options or ReadOptions()
-    table = load_table(source, spec or spec_of(model), options, columns=_columns_of(model))
+    table = load_table(
+        source, spec or spec_of(model), options, columns=_columns_of(model), keep=keep
+    )
     return located(table, source, options)
 
 

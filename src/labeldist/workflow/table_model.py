@@ -126,8 +126,13 @@ class TableModel(DistributionModel, stored_as="table-model"):
         settings = dict(self.settings or {})
         for name in settings.keys() & _READING:
             raise InputError(f"Give {name} to the TableModel itself, not in its settings.")
-        learner = build_model(self.model, **settings)
-        own = learner.get_params(deep=False)
+        learner = build_model(self.model)
+        if "device" in settings and "device" not in learner.get_params():
+            raise InputError(
+                f"The model {self.model!r} runs on the CPU only. For a GPU, use maxent, dram or "
+                "kernel."
+            )
+        own = learner.set_params(**settings).get_params(deep=False)
         learner.set_params(**{name: getattr(self, name) for name in _READING if name in own})
         if self.ordered and "ordered" in own:
             learner.set_params(ordered=True)

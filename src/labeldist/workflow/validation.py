@@ -1,5 +1,6 @@
 """Cross-validation of a whole fit, with the handling of columns and all tuning inside each fold."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,23 +29,18 @@ Split = tuple[Array, Array]
 class Validation:
     """Scores on rows that the scored models never saw, beside those of their training mean.
 
-    ``measure`` is the deciding one. ``gain_error`` is the standard error of the difference between
-    its two values. ``n_trained`` is the mean number of rows that a fold's model learned from.
+    ``gain`` is the model's lead by the deciding ``measure``, and ``gain_error`` its standard error.
+    ``n_trained`` is the mean number of rows that a fold's model learned from.
     """
 
-    measure: str
     measures: dict[str, float]
     baseline: dict[str, float]
+    measure: str
+    gain: float
     gain_error: float
     n_rows: int
     n_folds: int
     n_trained: int
-
-    @property
-    def gain(self) -> float:
-        """How much better than the training mean the model is, by the deciding measure."""
-        sign = 1 if metrics.get(self.measure).greater_is_better else -1
-        return sign * (self.measures[self.measure] - self.baseline[self.measure])
 
 
 def choose_folds(data: TrainingSet, n_folds: int, rng: np.random.Generator) -> list[Split]:
@@ -85,13 +81,10 @@ def cross_validate(
     predicted = np.concatenate(predictions)
     means = np.repeat([model.mean_ for model in models], list(map(len, tests)), axis=0)
 
-    measure = metrics.default_measure(truth)
-    gains = measure.rows(truth, predicted) - measure.rows(truth, means)
     validation = Validation(
-        measure.name,
         scores(truth, predicted, weight, ordered=ordered),
         scores(truth, means, weight, ordered=ordered),
-        _standard_error(gains, weight, np.arange(len(rows)) if groups is None else groups[rows]),
+        *lead(truth, predicted, means, weight, None if groups is None else groups[rows]),
         len(rows),
         len(folds),
         round(np.mean([model.n_rows_ for model in models])),
@@ -109,12 +102,21 @@ def scores(
     return found
 
 
-def _standard_error(values: Array, weight: Array, units: Array) -> float:
-    """Of a weighted mean, where only the units are independent."""
-    judged = ~np.isnan(values)
-    values, share, units = values[judged], weight[judged] / weight[judged].sum(), units[judged]
-    n_units = len(np.unique(units))
+def lead(
+    truth: Annotations, predicted: Array, baseline: Array, weight: Array, groups: Array | None
+) -> tuple[str, float, float]:
+    """Return the deciding measure, the lead over ``baseline`` and that lead's standard error.
+
+    ``groups`` holds codes from 0; only groups are then taken to be independent.
+    """
+    measure = metrics.get(metrics.default_measure(truth).name)
+    gains = measure.rows(truth, predicted) - measure.rows(truth, baseline)
+    judged = ~np.isnan(gains) & (weight > 0)
+    gains = gains[judged] * (1 if measure.greater_is_better else -1)
+    share = weight[judged] / weight[judged].sum()
+    units = np.arange(len(gains)) if groups is None else groups[judged]
+    n_units, gain = len(np.unique(units)), float(share @ gains)
     if n_units < 2:
-        return float("nan")
-    totals = np.bincount(units, share * (values - share @ values))
-    return float(np.sqrt(totals @ totals * n_units / (n_units - 1)))
+        return measure.name, gain, math.nan
+    totals = np.bincount(units, share * (gains - gain))
+    return measure.name, gain, math.sqrt(totals @ totals * n_units / (n_units - 1))

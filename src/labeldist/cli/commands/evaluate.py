@@ -45,6 +45,8 @@ def evaluate(
     evaluation = workflow.evaluate(
         loaded, table, measures=measure, confidence=confidence, weighted=bool(flags.weight)
     )
+    for line in table.notes:
+        note(line)
     if json:
         show_json(evaluation.as_dict())
     else:

@@ -50,7 +50,7 @@ def predict(
     loaded = load_model(model)
     promise = None if coverage is None else describe_intervals(loaded, coverage)
     chunks = predict_file(
-        loaded, data, flags.options(), keep=keep, coverage=coverage, ordered=ordered
+        loaded, data, flags.options(), keep=keep, coverage=coverage, ordered=ordered, tell=note
     )
     write_table(chunks, output)
     if promise:
