@@ -27,11 +27,11 @@ class ConLE(NetworkEnhancer, stored_as="conle"):
     margin: float = 0.05
     batch_size: int = 128
 
+    _sizes: ClassVar = ("code_size",)
     _weights: ClassVar = ("distance", "separation", "margin")
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        check_number("code_size", self.code_size, 1, whole=True)
         check_number("temperature", self.temperature, 1e-3)
         what = f"ConLE with batches of {self.batch_size:,} rows"
         check_memory(64 * self.batch_size**2, what, "Lower batch_size.")

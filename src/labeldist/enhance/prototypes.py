@@ -52,7 +52,7 @@ class FuzzyCMeans(Enhancer, stored_as="fuzzy-c-means"):
         seeds = dense(X[np.sort(rng.choice(n, count, replace=False))])
         self.centres_ = (seeds + weight @ X / weight.sum()) / 2
         previous = np.inf
-        for self.n_iter_ in range(1, self.max_iter + 1):
+        for _ in range(self.max_iter):
             sums, mass, value = np.zeros_like(self.centres_), np.zeros(count), 0.0
             for rows in row_blocks(n, count, 1 << 18):
                 part = X[rows]
@@ -114,19 +114,18 @@ def _stable_fuzzifier(X: Matrix, weight: Array, rng: np.random.Generator) -> flo
 
 
 class KernelMethod(Enhancer, stored_as="kernel-method"):
-    """softmax of l_ij·(1 − (r_ij/R_j)^power), which is largest near the centre of a label's rows.
+    """softmax of l_ij·(1 − r_ij/R_j), which is largest near the centre of a label's rows.
 
     r_ij is the distance from row i to that centre in the space of an RBF kernel, and R_j² is its
     largest square over the training rows, plus ``delta``. The kernel is exact up to
     ``n_landmarks`` rows.
     """
 
-    power: float = 2.0
+    standardize: bool | str = False
     delta: float = 1e-7
     n_landmarks: int = 300
 
     def _fit(self, X: Matrix, logical: Logical, weight: Array) -> Array:
-        check_number("power", self.power)
         check_number("delta", self.delta, 1e-300)
         check_number("n_landmarks", self.n_landmarks, 1, whole=True)
         rank = min(len(weight), self.n_landmarks)
@@ -149,4 +148,4 @@ class KernelMethod(Enhancer, stored_as="kernel-method"):
 
     def _from_distances(self, squared: Array, logical: Logical) -> Array:
         relative = np.minimum(np.sqrt(squared) / self.radius_, 1)
-        return softmax(logical.mean * (1 - relative**self.power))
+        return softmax(logical.mean * (1 - relative))

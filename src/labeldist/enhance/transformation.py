@@ -1,19 +1,16 @@
 """Learning from rankings or 0/1 labels in two steps: enhance them, then fit any learner."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
-from labeldist._base.errors import InputError
 from labeldist._base.types import Array, Matrix
 from labeldist.enhance.base import Enhancer
 from labeldist.models.base import DistributionModel
+from labeldist.models.inner import inner
 from labeldist.models.inputs import TrainingSet
 from labeldist.targets.kinds import DISTRIBUTION
-
-T = TypeVar("T", Enhancer, DistributionModel)
 
 
 class DatasetTransformation(DistributionModel, stored_as="dataset-transformation"):
@@ -28,8 +25,8 @@ class DatasetTransformation(DistributionModel, stored_as="dataset-transformation
     learner: Any = None
 
     def _fit(self, data: TrainingSet) -> None:
-        enhancer = self._part("enhancer", Enhancer)
-        self.learner_ = self._part("learner", DistributionModel)
+        enhancer = inner(self, "enhancer", Enhancer)
+        self.learner_ = inner(self, "learner", DistributionModel)
         annotations = data.annotations
         if annotations.is_order.any():
             cheap = annotations.is_order
@@ -40,12 +37,3 @@ class DatasetTransformation(DistributionModel, stored_as="dataset-transformation
 
     def _predict(self, X: Matrix) -> Array:
         return self.learner_.predict_checked(X)
-
-    def _part(self, setting: str, base: type[T]) -> T:
-        part = getattr(self, setting)
-        if not isinstance(part, base):
-            raise InputError(
-                f"{setting}={part!r} is not one of labeldist's {setting}s. Make one with "
-                f"labeldist.published.get; published.names({setting!r}) lists them."
-            )
-        return clone(part).set_params(random_state=self.random_state)

@@ -3,10 +3,9 @@
 from typing import ClassVar
 
 import numpy as np
-from scipy import sparse
 
-from labeldist._base.errors import check_number
 from labeldist._base.types import Array, Matrix
+from labeldist._math.columns import beside
 from labeldist._math.kernels import squared_norms
 from labeldist._math.simplex import row_sums, softmax
 from labeldist._math.special import softplus_and_sigmoid
@@ -43,7 +42,7 @@ class LEVI(NetworkEnhancer, stored_as="levi"):
         self, chain: Chain, point: Array, X: Matrix, L: Array, w: Array, rng: np.random.Generator
     ) -> tuple[float, Array]:
         (encoder, decoder, _), (encoding, decoding, last) = chain.networks, chain.split(point)
-        outputs, encoded = encoder.forward(encoding, _joined(X, L))
+        outputs, encoded = encoder.forward(encoding, beside(X, [L]))
         code = GaussianCode(outputs, rng)
         softplus, chance = softplus_and_sigmoid(code.draw)
         value = w @ (row_sums(softplus - L * code.draw)[:, 0] / L.shape[1])
@@ -62,14 +61,8 @@ class LEVI(NetworkEnhancer, stored_as="levi"):
         return float(value + error), np.concatenate([in_encoder, in_decoder, in_last])
 
     def _decode(self, chain: Chain, point: Array, X: Matrix, L: Array) -> Array:
-        outputs = chain.networks[0].forward(chain.split(point)[0], _joined(X, L))[0]
+        outputs = chain.networks[0].forward(chain.split(point)[0], beside(X, [L]))[0]
         return softmax(softplus_and_sigmoid(outputs[:, : L.shape[1]])[1])
-
-
-def _joined(X: Matrix, L: Array) -> Matrix:
-    if sparse.issparse(X):
-        return sparse.hstack([X, sparse.csr_array(L)], format="csr")
-    return np.hstack([X, L])
 
 
 def _squared_error(units: Array, layer: Array, X: Matrix, w: Array) -> tuple[float, Array, Array]:
@@ -99,10 +92,10 @@ class LIBLE(NetworkEnhancer, stored_as="lible"):
     gap: float = 1e-3
 
     _reads_labels = False
+    _sizes: ClassVar = ("code_size",)
     _weights: ClassVar = ("prior", "gap")
 
     def _chain(self, n_features: int, n_labels: int) -> Chain:
-        check_number("code_size", self.code_size, 1, whole=True)
         heads = [Network((self.code_size, self.hidden, n), "tanh") for n in (n_labels, 1, n_labels)]
         return Chain((Network((n_features, self.hidden, 2 * self.code_size), "tanh"), *heads))
 

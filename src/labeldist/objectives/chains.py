@@ -1,12 +1,11 @@
 """Several networks that are trained together, and the pieces that join them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from labeldist._base.memory import check_memory
-from labeldist._base.types import Array, Matrix
+from labeldist._base.types import Array
 from labeldist._math.simplex import row_sums
 from labeldist._math.special import softplus_and_sigmoid
 from labeldist.objectives.network import Layered, Network
@@ -32,17 +31,6 @@ class Chain(Layered):
     def check_size(self, name: str) -> None:
         what = f"{name} with {self.n_parameters:,} parameters"
         check_memory(_BYTES_PER_PARAMETER * self.n_parameters, what, "Use fewer features or units.")
-
-
-def batches(
-    X: Matrix, weight: Array, batch_size: int, rng: np.random.Generator
-) -> Iterator[tuple[Array, Matrix, Array]]:
-    """Yield for ever some rows, their features and their weights, which sum to 1 on average."""
-    parts = np.array_split(rng.permutation(len(weight)), -(-len(weight) // batch_size))
-    share = (weight * (len(parts) / weight.sum())).astype(X.dtype)
-    ready = [(rows, X[rows], share[rows]) for rows in parts]
-    while True:
-        yield from (ready[place] for place in rng.permutation(len(ready)))
 
 
 class GaussianCode:

@@ -57,8 +57,8 @@ publish(
     family=_FAMILY,
     citation=_XU,
     summary="A label's degree falls with the kernel distance from the centre of its rows.",
-    departures="Features are standardised, which evens out distances, so these are squared. The "
-    "source has power=1, standardize=False. The kernel has 300 landmarks.",
+    departures="The kernel has 300 landmarks. As in the source, features are used as given; set "
+    "standardize='auto' if their units differ.",
 )(KernelMethod)
 
 publish(

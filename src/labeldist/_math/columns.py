@@ -1,0 +1,15 @@
+"""Adding dense columns to features of either storage."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from labeldist._base.types import Array, Matrix
+
+
+def beside(X: Matrix, columns: Sequence[Array]) -> Matrix:
+    """Return ``X`` with more columns on its right; sparse features stay sparse."""
+    if sparse.issparse(X):
+        return sparse.hstack([X, *map(sparse.csr_array, columns)], format="csr")
+    return np.hstack([X, *columns])

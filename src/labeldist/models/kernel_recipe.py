@@ -1,0 +1,103 @@
+"""Recipes whose linear map reads the features of an RBF kernel."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from labeldist._base.errors import check_number
+from labeldist._base.memory import check_memory
+from labeldist._base.types import Array, Matrix, Tensor
+from labeldist._math.arrays import row_blocks
+from labeldist._math.kernels import Nystroem, default_gamma, rbf_product
+from labeldist._math.scaling import Moments, Scaling
+from labeldist.models.distinct import merge_copies
+from labeldist.models.inputs import TrainingSet
+from labeldist.models.recipe import Recipe
+from labeldist.models.recipe_problem import Problem
+from labeldist.objectives.network import Network
+from labeldist.solvers.kronecker import FeatureSpectrum
+from labeldist.solvers.lbfgs import Preconditioner
+
+
+class KernelRecipe(Recipe):
+    """A recipe on Nyström features, so that its ridge is on the kernel norm of the function.
+
+    Parameters
+    ----------
+    width
+        The kernel's σ, as a multiple of the mean distance between rows. It may be "auto".
+    n_landmarks
+        The rank of the kernel, which is exact up to this many rows. None is the linear model.
+
+    Attributes
+    ----------
+    landmarks_, gamma_
+        The scores are exp(−gamma_·‖x − landmarks_‖²) @ coef_ + intercept_, for scaled x.
+    """
+
+    width: float | str = 1.0
+    n_landmarks: int | None = 1000
+    tol: float = 1e-6
+
+    grids: ClassVar = {"width": (2.0, 1.0, 0.5, 0.25)}
+    _positive: ClassVar[tuple[str, ...]] = ("width",)
+
+    def _check_settings(self) -> None:
+        if self.n_landmarks is not None:
+            check_number("n_landmarks", self.n_landmarks, 1, whole=True)
+        super()._check_settings()
+
+    def _train(self, data: TrainingSet) -> None:
+        super()._train(merge_copies(data)[0])
+
+    def _scaled(self, data: TrainingSet, dtype: type) -> tuple[TrainingSet, Scaling]:
+        self._kernel: Nystroem | None = None
+        if self.n_landmarks is None:
+            return super()._scaled(data, dtype)
+        n, rank = len(data), min(len(data), self.n_landmarks)
+        check_memory(
+            rank * (4 * n + 32 * rank),
+            f"{type(self).__name__} on {n:,} rows with {rank:,} landmarks",
+            "Lower n_landmarks.",
+        )
+        dtype = np.float32 if n * rank > 1 << 18 and self.tol >= 1e-8 else np.float64
+        data, self.scaling_ = super()._scaled(data, dtype)
+        self._on_scaled(data)
+        rng = self._rng()
+        gamma = default_gamma(data.X, rng) / float(self.width) ** 2
+        self._kernel = Nystroem.fit(data.X, rank, rng, gamma)
+        features = np.empty((n, self._kernel.projection.shape[1]), dtype)
+        for rows in row_blocks(*features.shape, 1 << 22):
+            features[rows] = self._kernel.transform(data.X[rows])
+        # The leading feature is nearly constant, and its rounding would swamp the others.
+        shift = features.mean(axis=0, dtype=np.float64)
+        features -= shift.astype(dtype)
+        return data.with_features(features), Scaling(shift, np.ones(len(shift)))
+
+    def _on_scaled(self, data: TrainingSet) -> None:
+        """Called with the scaled features, before the kernel takes their place."""
+
+    def _preconditioner(self, problem: Problem, start: Tensor) -> Preconditioner | None:
+        if self._kernel is None:
+            return super()._preconditioner(problem, start)
+        # The features lie along the kernel's own axes, so they are nearly uncorrelated already.
+        moments = Moments.of(problem.data.X, problem.data.weight)
+        spectrum = FeatureSpectrum(moments.mean, moments.variance, None)
+        alpha = problem.ridge / 2 / problem.total_weight
+        return spectrum.preconditioner(self._curvature(), alpha, start)
+
+    def _keep(self, problem: Problem, parameters: Array, scaling: Scaling) -> None:
+        super()._keep(problem, parameters, scaling)
+        self.landmarks_ = None
+        if self._kernel is not None:
+            kernel, (weights, intercept) = self._kernel, self.layers_[0]
+            self.landmarks_, self.gamma_ = kernel.landmarks.astype(np.float64), kernel.gamma
+            self.map_ = Network((len(kernel.projection), len(intercept)))
+            self.parameters_ = np.vstack([kernel.projection @ weights, intercept]).ravel()
+        del self._kernel
+
+    def _scores(self, X: Matrix) -> Array:
+        if self.landmarks_ is None:
+            return super()._scores(X)
+        X = self.scaling_.apply(X)
+        return rbf_product(X, self.landmarks_, self.gamma_, self.coef_) + self.intercept_
