@@ -95,7 +95,7 @@ class Truths:
         if form.kind == "ratings":
             ratings = np.round(self.degrees * (form.levels - 1))
             return normalize(ratings + ~ratings.any(axis=1, keepdims=True))
-        ranks = np.ones(self.shares.shape)
+        ranks: Array = np.ones(self.shares.shape)
         if form.kind != "binary":
             ranks = rankdata(-self.shares, method="min", axis=1)
         if form.kind == "tiers":

@@ -254,7 +254,7 @@ def _assumptions(rows: HeldOut, judged: Array, at_worst: bool) -> tuple[str, ...
         f"these {units} played no part in fitting or choosing the model",
     ]
     if at_worst:
-        assumptions.append("each annotation agrees with its row's true shares")
+        assumptions.append("each annotation is right, and an irrelevant label's share is exactly 0")
     if not judged.all():
         assumptions.append(f"new rows are like the {judged.sum():,} that this measure can judge")
     return tuple(assumptions)

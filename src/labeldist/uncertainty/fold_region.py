@@ -120,7 +120,7 @@ class FoldRegion:
         predicted = np.stack([np.asarray(model.predict(X), dtype=float) for model in self.models])
         lower, upper = np.zeros(predicted.shape[1:]), np.ones(predicted.shape[1:])
         if np.isfinite(radius):
-            for rows in cache_blocks(*lower.shape):
+            for rows in cache_blocks(len(lower), lower.shape[1]):
                 centres = predicted[:, rows]
                 widths = half_widths(centres, self.shape)
                 lower[rows] = -self._upper_end(-centres, widths, radius, float(needed))

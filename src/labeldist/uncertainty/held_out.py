@@ -48,7 +48,7 @@ class HeldOut:
                 "choosing the model."
             )
         rows = cls.of(*truth_and_predictions(model, X, y, target, row_target), groups)
-        if rows._look_like_training_rows(final_model(model)):
+        if rows.look_like_training_rows(final_model(model)):
             warnings.warn(
                 "These look like the model's training rows: their number and their mean are the "
                 "same. The guarantee holds only for rows that played no part in the fit.",
@@ -87,7 +87,8 @@ class HeldOut:
             return values
         return np.bincount(self.groups, values) / np.bincount(self.groups)
 
-    def _look_like_training_rows(self, model: Any) -> bool:
+    def look_like_training_rows(self, model: Any) -> bool:
+        """Tell whether these are exactly the rows that ``model`` was fitted on."""
         if getattr(model, "n_rows_", None) != len(self.truth):
             return False
         # Targets that take few values can have the same mean by chance.

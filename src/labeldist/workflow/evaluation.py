@@ -108,7 +108,7 @@ def _seen(
         return overlap and f"{overlap}, so these figures flatter it"
     if not held_out:
         return "only a model from `labeldist fit` or a TableModel knows its own training rows"
-    if HeldOut.of(truth, predicted)._look_like_training_rows(final_model(model)):
+    if HeldOut.of(truth, predicted).look_like_training_rows(final_model(model)):
         return "these look like the model's training rows, so these figures flatter it"
     return None
 

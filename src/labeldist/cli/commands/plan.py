@@ -115,7 +115,7 @@ def plan(
 
 def _summary(result: "Plan") -> str:
     options = result.options
-    columns = {
+    columns: dict[str, list[object]] = {
         "form": [each.description for each in options],
         "cost": [each.cost for each in options],
         "items": [each.items for each in options],
