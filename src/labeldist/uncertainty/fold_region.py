@@ -118,9 +118,10 @@ class FoldRegion:
             np.concatenate(self.scores), np.concatenate(self.weights), needed
         )
         predicted = np.stack([np.asarray(model.predict(X), dtype=float) for model in self.models])
-        lower, upper = np.zeros(predicted.shape[1:]), np.ones(predicted.shape[1:])
+        n, m = predicted[0].shape
+        lower, upper = np.zeros((n, m)), np.ones((n, m))
         if np.isfinite(radius):
-            for rows in cache_blocks(len(lower), lower.shape[1]):
+            for rows in cache_blocks(n, m):
                 centres = predicted[:, rows]
                 widths = half_widths(centres, self.shape)
                 lower[rows] = -self._upper_end(-centres, widths, radius, float(needed))
