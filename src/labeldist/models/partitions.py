@@ -16,11 +16,13 @@ import numpy as np
 from scipy import sparse
 
 from labeldist._base.types import Array, Tensor
-from labeldist.models.inputs import TrainingSet
+from labeldist.models.inputs import TrainingSet, refuse_unusable
 from labeldist.objectives.objective import Block, ScoreMap, summed
+from labeldist.targets.annotations import Annotations
 
 _SAMPLE_ROWS = 50_000
 _SAMPLE_CELLS = 10_000_000
+_FULL_ROWS = 2000
 _MOST_RESENDS = 3
 
 
@@ -120,7 +122,11 @@ def _evaluate(blocks: Sequence[Block], at: tuple[ScoreMap, Tensor]) -> tuple[Ten
 
 @dataclass(frozen=True)
 class Rows:
-    """Partitions of training sets, their sizes, and an even sample of them that fits in memory."""
+    """Partitions of training sets, their sizes, and an even sample of them that fits in memory.
+
+    Unless the sample is the one partition, all of them take their estimates across rows from the
+    sample's ``annotations.reference``, and so agree however the rows are split.
+    """
 
     partitions: Partitions
     sizes: Array
@@ -128,21 +134,29 @@ class Rows:
 
     @classmethod
     def of(cls, data: TrainingSet) -> "Rows":
-        sample = data.thinned(_sample_size(len(data), data.X.size))
-        return cls(InMemory([data]), np.array([len(data)]), sample)
+        if len(data) > _sample_size(len(data), data.X.size):
+            return cls.gather(InMemory([data]))
+        return cls(InMemory([data]), np.array([len(data)]), data)
 
     @classmethod
-    def gather(cls, partitions: Partitions) -> "Rows | None":
-        """Draw the sample that :meth:`of` would draw from the joined parts; None without rows."""
+    def gather(cls, partitions: Partitions) -> "Rows":
+        """Draw the same sample, however the rows are split."""
         sizes, cells = np.array(list(partitions.each(_size, repeat(None)))).reshape(-1, 2).T
         n = int(sizes.sum())
         if not n:
-            return None
+            refuse_unusable()
         count = min(n, _sample_size(n, int(cells.sum())))
         chosen, ends = np.arange(count) * n // count, np.cumsum(sizes)
         picks = np.split(chosen, np.searchsorted(chosen, ends[:-1]))
         local = [pick - start for pick, start in zip(picks, ends - sizes, strict=True)]
-        return cls(partitions, sizes, _join(list(partitions.each(TrainingSet.take, local))))
+        sample = _join(list(partitions.each(TrainingSet.take, local)))
+        reference = replace(sample.annotations, reference_weight=sample.sample_weight)
+        if count < n and reference.is_order.mean() > 0.9:
+            # A few full rows calibrate all the rankings, and the sample may have missed them.
+            full = _join_annotations(list(partitions.each(_full_rows, repeat(None))))
+            orders = sample.annotations.take(reference.is_order)
+            reference = _join_annotations([full.take(slice(_FULL_ROWS)), orders])
+        return cls(partitions, sizes, among(sample, reference))
 
     def __len__(self) -> int:
         return int(self.sizes.sum())
@@ -160,14 +174,26 @@ def _size(data: TrainingSet, _: None) -> tuple[int, int]:
     return len(data), data.X.size
 
 
+def among(data: TrainingSet, reference: Annotations | None) -> TrainingSet:
+    """Return ``data`` as one part of the rows that ``reference`` stands for."""
+    if reference is None:
+        return data
+    return replace(data, annotations=data.annotations.among(reference))
+
+
+def _full_rows(data: TrainingSet, _: None) -> Annotations:
+    return data.annotations.take(np.flatnonzero(~data.annotations.is_order)[:_FULL_ROWS])
+
+
+def _join_annotations(parts: list[Annotations]) -> Annotations:
+    values, kind = np.vstack([p.values for p in parts]), np.concatenate([p.kind for p in parts])
+    return replace(parts[0], values=values, kind=kind)
+
+
 def _join(parts: list[TrainingSet]) -> TrainingSet:
     features: Any = [part.X for part in parts]
     X = sparse.vstack(features, "csr") if sparse.issparse(features[0]) else np.vstack(features)
-    annotations = replace(
-        parts[0].annotations,
-        values=np.vstack([part.annotations.values for part in parts]),
-        kind=np.concatenate([part.annotations.kind for part in parts]),
-    )
+    annotations = _join_annotations([part.annotations for part in parts])
     codes = [part.groups for part in parts if part.groups is not None]
     weight = np.concatenate([part.sample_weight for part in parts])
     return TrainingSet(X, annotations, weight, np.concatenate(codes) if codes else None)

@@ -27,15 +27,14 @@ from labeldist.models.base import DistributionModel, dense
 from labeldist.models.dask_input import delayed_chunks
 from labeldist.models.folds import splits
 from labeldist.models.incremental import Memory
-from labeldist.models.inputs import TrainingSet, refuse_unusable, training_set
+from labeldist.models.inputs import TrainingSet, training_set
 from labeldist.models.linear_problem import Head, Problem, tune_alpha
-from labeldist.models.partitions import InMemory, OnCluster, OnDisk, PartitionedBlocks, Rows
+from labeldist.models.partitions import InMemory, OnCluster, OnDisk, PartitionedBlocks, Rows, among
 from labeldist.objectives.linear import linear_scores
 from labeldist.objectives.objective import Block, Layout
 from labeldist.solvers.checkpoint import Checkpoint
 from labeldist.solvers.kronecker import FeatureSpectrum
 from labeldist.solvers.lbfgs import LBFGS
-from labeldist.targets.annotations import Annotations
 
 _SINGLE_PRECISION_CELLS = 1 << 16
 
@@ -118,7 +117,7 @@ class PenalizedLinearModel(DistributionModel):
         with self._undone_on_failure():
             read = self._chunk_reader(chunks[0].compute() if chunks else None, client)
             on_workers = OnCluster(client, lambda _: client.compute(chunks))
-            self._fit_rows(self._gathered(on_workers.map(read, count())))
+            self._fit_rows(Rows.gather(on_workers.map(read, count())))
         return self
 
     def fit_chunks(
@@ -142,10 +141,10 @@ class PenalizedLinearModel(DistributionModel):
             read = self._chunk_reader(first, client)
             spool = OnDisk(map(read, chain([first], stream), count()), Path(folder))
             if client is None:
-                self._fit_rows(self._gathered(spool), checkpoint)
+                self._fit_rows(Rows.gather(spool), checkpoint)
             else:
                 sent = OnCluster(client, lambda _: [client.scatter(p, hash=False) for p in spool])
-                self._fit_rows(self._gathered(sent), checkpoint)
+                self._fit_rows(Rows.gather(sent), checkpoint)
         return self
 
     def _chunk_reader(self, first: Any, client: Any) -> Callable[[Any, int], TrainingSet]:
@@ -160,12 +159,6 @@ class PenalizedLinearModel(DistributionModel):
         X = self._read_columns(first[0], first[1], (*first, None, None, None)[4])[0]
         return _ChunkReader(copy.copy(self), sparse.issparse(X))
 
-    def _gathered(self, partitions: Any) -> Rows:
-        rows = Rows.gather(partitions)
-        if rows is None:
-            refuse_unusable()
-        return rows
-
     def _fit(self, data: TrainingSet) -> None:
         self._check_settings()
         self._fit_rows(Rows.of(data))
@@ -176,7 +169,7 @@ class PenalizedLinearModel(DistributionModel):
         in_memory = isinstance(partitions, InMemory)
         if in_memory and len(rows) > len(sample):
             partitions = partitions.map(_with_features_on, repeat(self.device))
-        reference = None if in_memory else sample.annotations
+        reference = sample.annotations.reference
         head = self._head(sample)
         summaries = [s for s in partitions.each(_summarize, repeat((head, reference))) if s]
         moments, means, weights = zip(*summaries, strict=True)
@@ -341,16 +334,10 @@ def _with_features_on(data: TrainingSet, device: str) -> TrainingSet:
     return data.with_features(to_device(data.X, device))
 
 
-def _among(data: TrainingSet, reference: Annotations | None) -> TrainingSet:
-    if reference is None:
-        return data
-    return replace(data, annotations=replace(data.annotations, reference=reference))
-
-
 def _summarize(data: TrainingSet, job: tuple[Head, Any]) -> tuple[Moments, Array, float] | None:
     if not len(data):
         return None
-    data = _among(data, job[1])
+    data = among(data, job[1])
     return Moments.of(data.X, data.weight), data.mean, job[0].row_weight(data).sum()
 
 
@@ -358,5 +345,5 @@ def _blocks(data: TrainingSet, job: tuple[Head, Any, Layout, float, int]) -> lis
     head, reference, layout, total_weight, offset = job
     if not len(data):
         return []
-    data = _among(data, reference)
+    data = among(data, reference)
     return head.blocks(data, layout, head.row_weight(data) / total_weight, offset)

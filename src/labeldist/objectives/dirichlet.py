@@ -193,8 +193,8 @@ class SharesLikelihood(_MixtureLoss):
     """The Dirichlet density of each row's shares, or its weighted mean over draws of them.
 
     A Dirichlet has no density at zero, so a zero is read as "below ``detection_limit``" and adds
-    the probability of that, to first order in the limit. Unknown labels are integrated out: the known
-    ones, rescaled or with one merged label for the rest, are Dirichlet too.
+    the probability of that, to first order in the limit. Unknown labels are integrated out: the
+    known ones, rescaled or with one merged label for the rest, are Dirichlet too.
     """
 
     detection_limit: float = TRACE
@@ -250,7 +250,7 @@ class SharesLikelihood(_MixtureLoss):
         log_density = xp.einsum("kjn,jln->kln", concentration, logs)
         constant = whole - xp.sum(own, axis=1)
         if zero is not None:
-            # The zeros' expected size, given that they are below the limit, is missing from the rest.
+            # What the zeros hold on average, below the limit, is missing from the other labels.
             inverse = zero.T / (1 + concentration)
             taken = self.detection_limit * xp.sum(concentration * inverse, axis=1, keepdims=True)
             others = xp.sum(concentration * (1 - zero.T), axis=1, keepdims=True)

@@ -4,7 +4,7 @@ import json
 import math
 import zipfile
 import zlib
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 import labeldist
 from labeldist._base.errors import InputError
 from labeldist._base.files import PathLike, replacing
+from labeldist._base.storable import NAME_BY_CLASS
 from labeldist._base.types import Array
 from labeldist.store.schema import describe, rebuild
 
@@ -37,6 +38,8 @@ def save(model: Any, path: PathLike) -> None:
     """Write a fitted model to ``path``, whole or not at all."""
     if not getattr(model, "__sklearn_is_fitted__", lambda: True)():
         raise InputError(f"This {type(model).__name__} is not fitted yet. Call fit, then save it.")
+    if isinstance(model, str | PurePath):
+        raise InputError("save takes the model first and the path second: save(model, path).")
     arrays: dict[str, Array] = {}
     manifest = {
         "format": "labeldist",
@@ -60,6 +63,8 @@ def load(path: PathLike) -> Any:
             with zipfile.ZipFile(file) as archive:
                 manifest = _read_manifest(archive, path)
                 model = rebuild(manifest["model"], lambda name: _read_array(archive, name))
+            if type(model) not in NAME_BY_CLASS:
+                raise ValueError("it holds no model")
         except InputError:
             raise
         except _DAMAGE as error:

@@ -25,6 +25,7 @@ from labeldist.targets.orders import Orders
 from labeldist.targets.votes import vote_weights
 
 _CONSENSUS_ROUNDS = 30
+_ROW_BY_ROW = ("is_order", "votes", "orders", "hidden", "rest", "usable", "stated_shares")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,8 @@ class Annotations:
     vote_weight: str = "auto"
     reference: "Annotations | None" = None
     """The rows that estimates across rows come from, where these are one part of many."""
+    reference_weight: Array | None = None
+    """These rows' sample weights, for when they serve as a reference."""
 
     @classmethod
     def parse(
@@ -103,6 +106,12 @@ class Annotations:
             vars(part)["orders"] = self.orders.take(rows)
         return part
 
+    def among(self, reference: "Annotations") -> "Annotations":
+        """Return these rows, with what is estimated across rows taken from ``reference``."""
+        part = replace(self, reference=reference)
+        vars(part).update({name: vars(self)[name] for name in _ROW_BY_ROW if name in vars(self)})
+        return part
+
     def view(self, rows: Array | slice) -> "Annotations":
         """Return some rows with the shares that they have here, among all the others."""
         stated = self.stated_shares[rows]
@@ -155,9 +164,9 @@ class Annotations:
     @cached_property
     def usable(self) -> Array:
         """Whether each row says anything. One with no votes or no relevant label does not."""
-        any_share = row_sums(self.stated_shares)[:, 0] > 0
         if self.hidden is None:
-            return any_share
+            return row_sums(self.values)[:, 0] > 0
+        any_share = row_sums(self.stated_shares)[:, 0] > 0
         known = self.n_labels - self.hidden.sum(axis=1)
         return np.where(np.isnan(self.rest), known > 1, any_share | (self.rest > 0) & (known > 0))
 
@@ -235,8 +244,12 @@ class Annotations:
             typical = self.values if counted.all() else self.values[counted]
             typical_weight = given[counted]
             if self.reference is not None:
-                typical = self.reference.values[self.reference.kind == COUNTS]
-                typical_weight = np.ones(len(typical))
+                typical, typical_weight = self.reference.values, self.reference.reference_weight
+                tallies = self.reference.kind == COUNTS
+                typical_weight = (tallies * 1.0 if typical_weight is None else typical_weight)[
+                    tallies
+                ]
+                typical = typical[tallies]
             votes = self.votes[counted]
             weight[counted] *= vote_weights(votes, self.vote_weight, typical, typical_weight)
         return weight

@@ -85,14 +85,14 @@ def _array_numbers(y: TableLike) -> Array:
             "The rows of the target differ in length. Give one column per label; "
             "labeldist.targets.from_rankings converts lists of names."
         ) from error
+    if values.dtype.kind == "c":
+        raise TargetError("Complex data not supported. Give the target as real numbers.")
     if values.ndim > 2:
         raise TargetError(f"The target has shape {values.shape}. Give rows × labels.")
     if values.ndim < 2:
         if values.size:
             _refuse_one_label()
         return np.empty((0, 0))
-    if values.dtype.kind == "c":
-        raise TargetError("Complex data not supported. Give the target as real numbers.")
     if values.dtype.kind in "biuf":
         return values.astype(np.float64, copy=False)
     return frame_numbers(pd.DataFrame(values), TargetError)
