@@ -1,6 +1,5 @@
 """Learners that average or add up the distributions of like rows."""
 
-
 import numpy as np
 
 from labeldist._base.errors import check_number

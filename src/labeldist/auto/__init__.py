@@ -1,0 +1,10 @@
+"""The default model, and what any model can say about features and rows."""
+
+from labeldist._base.lazy import lazy_exports
+
+__getattr__, __dir__, __all__ = lazy_exports(
+    __name__,
+    {
+        "model": ["AutoLDL"],
+    },
+)

@@ -1,0 +1,141 @@
+"""Joining several models' predictions, with weights learned from held-out rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from labeldist._base.storable import storable
+from labeldist._base.types import Array
+from labeldist._math.simplex import softmax
+from labeldist.models.calibration import MOST_SHARPENING, PRIOR_ROWS, floored, minimize_within
+from labeldist.models.lesson import Truth
+
+_NEGLIGIBLE_WEIGHT = 0.02
+_SHAPE_AXES = 10
+_SHAPE_PRIOR_ROWS = 3.0
+
+
+@storable("reshaping")
+@dataclass(frozen=True)
+class Reshaping:
+    """Adds a linear function of √p to ln p, so that labels can lend each other share."""
+
+    coef: Array
+    intercept: Array
+
+    def scores(self, shares: Array) -> Array:
+        return np.log(shares) + np.sqrt(shares) @ self.coef[0] @ self.coef[1].T + self.intercept
+
+
+@storable("blend")
+@dataclass(frozen=True)
+class Blend:
+    """anchor · (Σ weight_k·p_k / anchor)^sharpness, normalised, and perhaps reshaped."""
+
+    weights: Array
+    sharpness: float
+    floor: float
+    reshaping: Reshaping | None = None
+
+    def apply(self, parts: Array, anchor: Array) -> Array:
+        """Join ``parts``, which is k × rows × m."""
+        mixed = np.tensordot(self.weights, parts, 1)
+        scores = self.sharpness * np.log(mixed) + (1 - self.sharpness) * np.log(anchor)
+        shares = floored(softmax(scores), anchor, self.floor)
+        if self.reshaping is None:
+            return shares
+        return floored(softmax(self.reshaping.scores(shares)), anchor, self.floor)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """The parts' held-out predictions, k × rows × m, and what they are judged against.
+
+    ``excess`` is the KL that each part loses only because its held-out predictions are noisier
+    than its real ones.
+    """
+
+    parts: Array
+    excess: Array
+    truth: Truth
+    floor: float
+
+    def take(self, rows: Array) -> "Evidence":
+        return replace(self, parts=self.parts[:, rows], truth=self.truth.take(rows))
+
+    def predicted(self, blend: Blend) -> Array:
+        return blend.apply(self.parts, self.truth.anchor)
+
+
+def fit_blend(evidence: Evidence, folds: Array) -> tuple[Blend, Array]:
+    """Return the blend, and each row's prediction from a blend that was fitted on other folds.
+
+    The reshaping has many more numbers than the weights, so it is kept only if those predictions
+    show that it helps by more than its standard error.
+    """
+    blend, truth = _weigh(evidence), evidence.truth
+    plain, reshaped = evidence.predicted(blend), np.empty(evidence.parts.shape[1:])
+    for fold in np.unique(folds):
+        others, held = evidence.take(folds != fold), evidence.take(folds == fold)
+        own = _weigh(others, blend)
+        plain[folds == fold] = held.predicted(own)
+        reshaped[folds == fold] = held.predicted(_reshape(others, own))
+    gains = (truth.row_losses(plain) - truth.row_losses(reshaped)) * truth.weight
+    by_fold = np.bincount(folds, gains)
+    error = max(gains.std() * np.sqrt(len(gains)), by_fold.std() * np.sqrt(len(by_fold)))
+    return (_reshape(evidence, blend), reshaped) if gains.sum() > error else (blend, plain)
+
+
+def _weigh(evidence: Evidence, near: Blend | None = None) -> Blend:
+    parts, truth = evidence.parts, evidence.truth
+    even, base = np.full(len(parts), 1 / len(parts)), np.log(truth.anchor)
+    unit = min(map(truth.loss, parts)) + 1e-12
+    pull = PRIOR_ROWS / truth.n_effective
+
+    def objective(point: Array) -> tuple[float, Array]:
+        total, sharpness = point[:-1].sum(), point[-1]
+        weights = point[:-1] / total
+        mixed = np.tensordot(weights, parts, 1)
+        move = np.log(mixed) - base
+        value, gradient = truth.judge(base + sharpness * move)
+        # Noise costs KL as the square of the sharpness, until errors are large and it grows linearly.
+        power = 2 if sharpness < 1 else 1
+        excess = evidence.excess @ weights**2
+        value = (value - sharpness**power * excess) / unit
+        slope = sharpness * np.tensordot(parts, gradient / mixed, 2)
+        slope -= 2 * sharpness**power * evidence.excess * weights
+        slope = slope / unit + 2 * pull * (weights - even)
+        value += pull * (np.sum((weights - even) ** 2) + (sharpness - 1) ** 2) + (total - 1) ** 2
+        in_weights = (slope - slope @ weights) / total + 2 * (total - 1)
+        in_sharpness = np.vdot(gradient, move) - power * sharpness ** (power - 1) * excess
+        in_sharpness = in_sharpness / unit + 2 * pull * (sharpness - 1)
+        return value, np.append(in_weights, in_sharpness)
+
+    start = np.append(even, 1.0) if near is None else np.append(near.weights, near.sharpness)
+    point = minimize_within(objective, start, [(1e-9, 1.0)] * len(even) + [(0, MOST_SHARPENING)])
+    weights = point[:-1] * (point[:-1] >= _NEGLIGIBLE_WEIGHT * point[:-1].sum())
+    return Blend(weights / weights.sum(), float(point[-1]), evidence.floor)
+
+
+def _reshape(evidence: Evidence, blend: Blend) -> Blend:
+    truth, shares = evidence.truth, evidence.predicted(blend)
+    roots, base = np.sqrt(shares), np.log(shares)
+    centre = roots.mean(axis=0)
+    axes = np.linalg.svd((roots - centre)[:: 1 + len(roots) // 1000], full_matrices=False)[2]
+    axes = axes[:_SHAPE_AXES].T
+    axes = axes / (np.sqrt(((roots - centre) ** 2).sum(axis=1).mean()) + 1e-6)
+    inputs = np.column_stack([(roots - centre) @ axes, np.ones(len(roots))])
+    unit = truth.loss(shares) + 1e-12
+    pull = _SHAPE_PRIOR_ROWS / truth.n_effective
+    # Steps in units of each number's curvature let the solver finish in a few of them.
+    step = 1 / np.sqrt((inputs**2).T @ (shares * (1 - shares)) / (len(roots) * unit) + 2 * pull)
+
+    def objective(point: Array) -> tuple[float, Array]:
+        coef = point.reshape(step.shape) * step
+        value, gradient = truth.judge(base + inputs @ coef)
+        slope = inputs.T @ gradient / unit + 2 * pull * coef
+        return value / unit + pull * np.sum(coef**2), (slope * step).ravel()
+
+    coef = minimize_within(objective, np.zeros(step.size), None).reshape(step.shape) * step
+    reshaping = Reshaping(np.stack([axes, coef[:-1].T]), coef[-1] - centre @ axes @ coef[:-1])
+    return replace(blend, reshaping=reshaping)

@@ -1,0 +1,113 @@
+"""What each part costs, in seconds of one modern core, from the data's shape alone.
+
+The figures need only be right within a factor of about 1.5. Because no clock is read, the same
+data and seed always get the same parts.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+from scipy import sparse
+
+from labeldist._base.types import Matrix
+from labeldist.models.boosting import usual_bins, usual_depth
+from labeldist.models.forest import MOST_TRIED, least_leaf
+from labeldist.models.kernel import METRIC_ROWS, tuning_rows
+
+_LEAST_ALLOWANCE = 1.5
+_GROWS_SLOWLY_AFTER = 20.0
+_TUNING_TRIALS = 10
+
+
+@dataclass(frozen=True)
+class Costs:
+    """n rows with q features, ``filled`` of them stored in each row, and m labels."""
+
+    n: int
+    q: int
+    filled: float
+    m: int
+    is_sparse: bool
+
+    @classmethod
+    def of(cls, X: Matrix, n_labels: int) -> "Costs":
+        return cls(*X.shape, X.size / X.shape[0], n_labels, sparse.issparse(X))  # type: ignore[call-arg]
+
+    def on(self, n_rows: float) -> "Costs":
+        return replace(self, n=max(int(min(n_rows, self.n)), 2))
+
+    @property
+    def allowance(self) -> float:
+        """About twice the time of a plain forest of 200 trees, and less than that on large data."""
+        width = self.filled + 0.065 * min(self.q, 10_000) if self.is_sparse else self.q
+        forest = self.n * math.log2(self.n) * (0.3 * width + 2) * (4.5 + 0.65 * self.m) * 2e-7
+        seconds = max(2.1 * forest, _LEAST_ALLOWANCE)
+        return min(seconds, math.sqrt(seconds * _GROWS_SLOWLY_AFTER))
+
+    @property
+    def preparation(self) -> float:
+        return 0.005 + self.n * (self.filled + self.m) * 4e-8
+
+    @property
+    def linear(self) -> float:
+        row = (self.filled / (1 if self.is_sparse else 5) + 20) * self.m
+        tuning = min(self.n, 50_000) * row * (2e-7 if self.n < 10_000 else 6e-8)
+        return 0.04 + tuning + self.n * row * 2e-8 + self.q * self.m * 4e-6
+
+    @property
+    def essentials(self) -> float:
+        """The work that no budget skips."""
+        return self.preparation + self.linear + self.blend(min(self.n, 6000))
+
+    def blend(self, n_tested: int) -> float:
+        return 0.03 + n_tested * (self.m + 3) * 4e-6
+
+    def neighbors(self, n_tested: int) -> float:
+        return 0.01 + n_tested * (self.n * self._pair + 2e-5 + self.m * 5e-7)
+
+    @property
+    def tree(self) -> float:
+        tried = min(0.4 * self.q, MOST_TRIED) + 2
+        if self.is_sparse:
+            return 6e-4 + self.n * (4 + self.filled * tried / self.q) * 1.5e-6
+        levels = math.log2(self.n / least_leaf(self.n, self.m))
+        split = (4.5 + 0.65 * min(self.m, 8)) * (1 + math.log10(max(self.n / 10_000, 1)))
+        return 6e-4 + self.n * (levels * tried * split * 9e-10 + self.m * 3e-8)
+
+    @property
+    def boosting_round(self) -> float:
+        depth, bins = usual_depth(self.n), usual_bins(self.n)
+        cells = self.n * self.filled
+        all_bins = (
+            min(self.q * bins, 2.5 * self.q + cells / 100) if self.is_sparse else self.q * bins
+        )
+        label = cells * depth * 4e-10 + 2**depth * all_bins * 4e-9 + self.n * 7e-8
+        return 3e-4 + self.m * label
+
+    @property
+    def kernel_tuning(self) -> float:
+        sample = self.on(tuning_rows(self.n))
+        return sample.n**2 * self._pair + _TUNING_TRIALS * sample._factorisation
+
+    @property
+    def exact_kernel(self) -> float:
+        return self.n**2 * (self._pair + self.m * 1e-10) + self._factorisation
+
+    def low_rank_kernel(self, n_landmarks: int) -> float:
+        row = n_landmarks * (2 * self._pair + 8e-9) + (n_landmarks + 3 * self.m) ** 2 * 2.2e-11
+        return self.n * row + n_landmarks**3 * 6e-10
+
+    @property
+    def metric(self) -> float:
+        """One round on one sample of the rows."""
+        sample = self.on(min(0.8 * self.n, METRIC_ROWS))
+        return sample.exact_kernel + 400 * sample.n * (self.q * 1.5e-10 + 1e-8) + self.q**3 * 3e-10
+
+    @property
+    def _pair(self) -> float:
+        """One distance."""
+        return 1.2e-8 if self.is_sparse else 3e-9 + self.q * 3e-11
+
+    @property
+    def _factorisation(self) -> float:
+        return 3e-4 + self.n**2 * 4e-9 + self.n**3 * 6e-12

@@ -1,0 +1,209 @@
+"""AutoLDL: several kinds of model, blended on their held-out predictions."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+from warnings import catch_warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from labeldist._base import progress
+from labeldist._base.errors import check_choice, check_number
+from labeldist._base.types import Array, Matrix, TableLike
+from labeldist._math.arrays import check_device, row_blocks
+from labeldist.auto.blend import Blend, Evidence, fit_blend
+from labeldist.auto.costs import Costs
+from labeldist.auto.plan import Plan, Purse
+from labeldist.models.base import DistributionModel
+from labeldist.models.calibration import floored, share_floor
+from labeldist.models.distinct import merge_copies
+from labeldist.models.folds import fold_numbers
+from labeldist.models.inputs import TrainingSet
+from labeldist.models.lesson import Lesson
+from labeldist.models.maxent import MaxEnt
+from labeldist.models.preparation import GapFiller, Standardizer
+
+_MEAN, _LINEAR = "training mean", "linear"
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Predictions for training rows, each from models that saw neither the row nor its group.
+
+    ``rows`` are positions in the ``X`` given to ``fit``: every usable row of small data, and about
+    5,000 of large data. Rows with one number in ``folds`` were held out together.
+    """
+
+    rows: Array
+    predictions: Array
+    folds: Array
+
+
+@dataclass(frozen=True)
+class _Part:
+    name: str
+    model: DistributionModel | None
+    held_out: Array
+    settings: str = ""
+
+
+class AutoLDL(DistributionModel, stored_as="auto"):
+    """The model to use when in doubt. It has nothing to tune.
+
+    It fits a linear model, kernel regressions, a forest, neighbours and boosted trees, as many and
+    as large as the data's size calls for. Their predictions for held-out rows then set the weights
+    of a blend, and its sharpness. Features may have gaps (NaN), and no share is ever 0.
+
+    Parameters
+    ----------
+    target, unranked, ties, missing, vote_weight
+        How to read ``y``; see the manual's page on targets.
+    ordered
+        The labels form a scale in the order of their columns, such as stars or ages.
+    time_budget
+        Seconds for the fit, by the clock. The parts then depend on the machine's speed. Without
+        it, the same data and ``random_state`` always give the same model.
+    device
+        "cuda" fits the linear and kernel parts on a GPU.
+
+    Attributes
+    ----------
+    report_
+        A dict for each part that was tried, and last for the blend: its name ("part"), held-out
+        "kl", "weight" in the blend and "settings".
+    """
+
+    ordered: bool = False
+    time_budget: float | None = None
+    device: str = "cpu"
+
+    _allows_missing_features: ClassVar[bool] = True
+
+    def fit(
+        self,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: TableLike = None,
+        groups: TableLike = None,
+        row_target: TableLike = None,
+    ) -> Self:
+        """Learn from features ``X`` and annotations ``y`` of the kind ``target``.
+
+        Rows with the same value in ``groups`` are held out together. ``row_target`` gives each row
+        a kind of its own.
+        """
+        self._started = time.monotonic()  # reading the input counts too
+        try:
+            return super().fit(X, y, sample_weight, groups, row_target)
+        finally:
+            vars(self).pop("_started", None)
+
+    @property
+    def held_out_(self) -> HeldOut | None:
+        """The blend's held-out predictions. None after a fit on one row, and after loading."""
+        self._check_fitted()
+        return vars(self).get("_held_out")
+
+    def _fit(self, given: TrainingSet) -> None:
+        check_choice("ordered", self.ordered, (False, True))
+        if self.time_budget is not None:
+            check_number("time_budget", self.time_budget, 0.01)
+        check_device(self.device)
+        rng, purse = self._rng(), self._purse()
+        data, merged_into = merge_copies(given)
+        kept = self._affordable_rows(data, purse, rng)
+        data = data if len(kept) == len(data) else data.take(kept)
+        self.gap_filler_ = GapFiller.fit(data.X)
+        lesson = Lesson.of(data.with_features(self.gap_filler_.apply(data.X)), rng)
+        self.standardizer_ = Standardizer.fit(lesson.X, lesson.weight)
+        self.anchor_, floor = lesson.anchor, share_floor(len(lesson))
+        if not lesson.tested.size:
+            self.parts_, self.blend_ = {_MEAN: None}, Blend(np.ones(1), 1.0, floor)
+            self.report_, self._held_out = [_line("blend", None, 1.0, "the one row's shares")], None
+            return
+
+        parts = self._fit_parts(lesson, purse, rng)
+        excess = np.array([getattr(part.model, "held_out_excess_", 0.0) for part in parts])
+        evidence = Evidence(
+            np.stack([part.held_out for part in parts]), excess, lesson.truth, floor
+        )
+        blend, predictions = fit_blend(evidence, fold_numbers(lesson.units[lesson.tested], 5, rng))
+        self.parts_ = {p.name: p.model for p, w in zip(parts, blend.weights, strict=True) if w}
+        self.blend_ = replace(blend, weights=blend.weights[blend.weights > 0])
+        shape = f"sharpness {blend.sharpness:.2f}" + ", reshaped" * (blend.reshaping is not None)
+        self.report_ = [
+            _line(part.name, lesson.truth.loss(part.held_out), weight, part.settings)
+            for part, weight in zip(parts, blend.weights, strict=True)
+        ] + [_line("blend", lesson.truth.loss(predictions), 1.0, shape)]
+
+        place = np.full(merged_into.max() + 1, -1)
+        place[kept[lesson.tested]] = np.arange(len(lesson.tested))
+        rows = np.flatnonzero(place[merged_into] >= 0)
+        places = place[merged_into[rows]]
+        rows = rows if given.positions is None else given.positions[rows]
+        self._held_out = HeldOut(rows, predictions[places], lesson.folds[lesson.tested][places])
+
+    def _purse(self) -> Purse:
+        if self.time_budget is None:
+            return Purse()
+        return Purse.until(vars(self).get("_started", time.monotonic()) + self.time_budget)
+
+    def _affordable_rows(self, data: TrainingSet, purse: Purse, rng: np.random.Generator) -> Array:
+        """Return all rows, unless even the work that is never skipped would break the budget."""
+        costs, limit = Costs.of(data.X, data.annotations.n_labels), 0.5 * purse.left
+        while self.time_budget is not None and costs.n > 200 and costs.essentials > limit:
+            costs = costs.on(0.8 * costs.n)
+        if costs.n == len(data):
+            return np.arange(len(data))
+        return np.sort(rng.choice(len(data), costs.n, replace=False))
+
+    def _fit_parts(self, lesson: Lesson, purse: Purse, rng: np.random.Generator) -> list[_Part]:
+        with progress.task("AutoLDL, part") as advance:
+            parts = [_Part(_MEAN, None, lesson.truth.anchor), self._fit_linear(lesson, rng)]
+            advance()
+            lesson = replace(
+                lesson, data=lesson.data.with_features(self.standardizer_.apply(lesson.X))
+            )
+            for step in Plan(lesson, purse, self.ordered, self.device):
+                learner = step.learner.set_params(random_state=int(rng.integers(2**31)))
+                rows = lesson.thinned(step.n_rows or len(lesson), rng)
+                with progress.task(step.name):
+                    held_out = learner.study(replace(rows, deadline=purse.stop_time(step.seconds)))
+                settings = learner.describe() + f", {len(rows):,} rows" * (len(rows) < len(lesson))
+                parts.append(_Part(step.name, learner, held_out, settings))
+                advance()
+        return parts
+
+    def _fit_linear(self, lesson: Lesson, rng: np.random.Generator) -> _Part:
+        seed = int(rng.integers(2**31))
+        model = MaxEnt(tol=1e-5, max_iter=200, device=self.device, random_state=seed)
+        held_out, folds = np.empty(lesson.truth.anchor.shape), lesson.folds[lesson.tested]
+        with catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.fit_checked(lesson.data)
+            for fold in range(lesson.n_folds):
+                rest = MaxEnt(alpha=model.alpha_, tol=1e-4, max_iter=200, device=self.device)
+                rest.fit_checked(lesson.rows(np.flatnonzero(lesson.folds != fold)))
+                held_out[folds == fold] = rest.predict_checked(lesson.X[lesson.folds == fold])
+        held_out = floored(held_out, lesson.truth.anchor, share_floor(len(lesson)))
+        return _Part(_LINEAR, model, held_out, f"alpha {model.alpha_:.2g}")
+
+    def _predict(self, X: Matrix) -> Array:
+        shares = np.empty((X.shape[0], len(self.labels_)))
+        for rows in row_blocks(len(shares), max(len(self.labels_), 32), 1 << 19):
+            filled = self.gap_filler_.apply(X if rows.stop - rows.start == len(shares) else X[rows])
+            prepared = self.standardizer_.apply(filled)
+            parts = np.empty((len(self.parts_), *shares[rows].shape))
+            for out, (name, model) in zip(parts, self.parts_.items(), strict=True):
+                if model is None:
+                    out[:] = self.anchor_
+                elif name == _LINEAR:
+                    out[:] = floored(model.predict_checked(filled), self.anchor_, self.blend_.floor)
+                else:
+                    out[:] = model.predict_checked(prepared)
+            shares[rows] = self.blend_.apply(parts, self.anchor_)
+        return shares
+
+
+def _line(part: str, kl: float | None, weight: float, settings: str) -> dict[str, Any]:
+    return {"part": part, "kl": kl, "weight": float(weight), "settings": settings}

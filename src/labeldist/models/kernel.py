@@ -1,0 +1,233 @@
+"""Kernel regression on label distributions."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from labeldist._base import progress
+from labeldist._base.errors import InputError, check_choice, check_number
+from labeldist._base.memory import check_memory
+from labeldist._base.types import Array, Matrix
+from labeldist._math.arrays import check_device
+from labeldist._math.kernels import SHAPES, Kernel, KernelSum, mean_distance
+from labeldist._math.metric import gradient_products, stretch_from, stretched
+from labeldist._math.simplex import SMALLEST_SHARE, normalize, softmax
+from labeldist.models.base import dense
+from labeldist.models.learner import Learner, leading_components
+from labeldist.models.lesson import Lesson
+from labeldist.solvers.kernel_ridge import ExactRidge, Expansion, LowRankRidge
+
+METRICS = ("plain", "features", "directions")
+MOST_METRIC_FEATURES = 2000
+METRIC_ROWS = 3000
+_FEWEST_METRIC_ROWS = 1500
+
+
+class KernelLDL(Learner, stored_as="kernel"):
+    """Kernel ridge regression, tuned by leave-one-out (or leave-one-group-out) in closed form.
+
+    One solve fits the shares, their roots and their logarithms. Held-out rows then decide how much
+    each of the three counts.
+
+    Parameters
+    ----------
+    kernel
+        "rbf", "matern" or "laplace", from smooth to rough.
+    width
+        The kernel's width, as a multiple of the mean distance between rows.
+    alpha
+        The ridge: it is added to the kernel matrix's diagonal, divided by each row's weight.
+    metric, metric_rounds
+        "features" learns a weight for each feature, and "directions" a linear map of them, from
+        the gradients of a first fit. More rounds suit data with little noise.
+    max_exact, n_landmarks
+        Up to ``max_exact`` rows the solution is exact, and takes about 8n² bytes. Above it, the
+        model is built on ``n_landmarks`` random rows, in time linear in n.
+    device
+        "cpu", or "cuda" to fit on a GPU.
+
+    Attributes
+    ----------
+    width_, alpha_
+        The settings in use.
+    function_
+        Its centres are standardised training features, which a saved model therefore contains.
+    """
+
+    kernel: str = "matern"
+    width: float | str = "auto"
+    alpha: float | str = "auto"
+    metric: str = "plain"
+    metric_rounds: int = 1
+    max_exact: int = 10_000
+    n_landmarks: int = 1500
+    device: str = "cpu"
+
+    def _check_settings(self) -> None:
+        check_choice("kernel", self.kernel, SHAPES)
+        check_choice("metric", self.metric, METRICS)
+        if self.width != "auto":
+            check_number("width", self.width, 1e-3, 1e3)
+        if self.alpha != "auto":
+            check_number("alpha", self.alpha)
+        check_number("metric_rounds", self.metric_rounds, 1, 20, whole=True)
+        check_number("max_exact", self.max_exact, 0, whole=True)
+        check_number("n_landmarks", self.n_landmarks, 1, whole=True)
+        check_device(self.device)
+
+    def describe(self) -> str:
+        return (
+            f"width {self.width_:.2g}, alpha {self.alpha_:.2g}, {len(self.function_.coef)} centres"
+        )
+
+    def _learn(self, lesson: Lesson) -> Array:
+        self._check_size(*lesson.X.shape)
+        rng, shares = self._rng(), lesson.shares
+        X = lesson.X if self.metric == "plain" else dense(lesson.X)
+        rows = _Rows(X, leading_components(np.sqrt(shares), 24), lesson.weight, lesson.units)
+        scale = mean_distance(X, rng)
+        self._tune(rows.sample(tuning_rows(len(lesson)), rng), scale)
+
+        targets = np.hstack([shares, np.sqrt(shares), np.log(shares + 0.1 * lesson.anchor)])
+        held_out = np.empty((len(lesson.tested), targets.shape[1]))
+        landmarks = np.sort(rng.permutation(len(lesson))[: self.n_landmarks])
+        with progress.task("Solving kernel systems") as advance:
+            for self.stretch_, folds in self._stretches(lesson, rows, scale, rng):
+                points = stretched(X, self.stretch_)
+                fit = self._solve(replace(rows, X=points, Y=targets), folds, landmarks)
+                held_out[folds[lesson.tested] >= 0] = fit.held_out
+                advance()
+        self.function_ = KernelSum(self.kernel_, points[fit.centres], fit.coef, fit.intercept)
+        return _as_views(held_out, lesson.truth.anchor)
+
+    def _check_size(self, n: int, q: int) -> None:
+        if self.metric != "plain" and q > MOST_METRIC_FEATURES:
+            raise InputError(
+                f"metric={self.metric!r} takes at most {MOST_METRIC_FEATURES:,} features, and "
+                f"there are {q:,}. Use metric='plain'."
+            )
+        if self.device == "cpu":
+            needed = 8 * n * n if n <= self.max_exact else 80 * min(n, self.n_landmarks) ** 2
+            check_memory(needed, f"A kernel on {n:,} rows", "Lower max_exact or n_landmarks.")
+
+    def _tune(self, rows: "_Rows", scale: float) -> None:
+        """Walk a grid of widths and ridges, one axis at a time, while the held-out error falls."""
+        solver = rows.exact(np.arange(len(rows.Y)), self.device)
+
+        def settings(point: tuple[int, int]) -> tuple[float, float]:
+            width = 1.6 ** point[0] if self.width == "auto" else float(self.width)
+            # A wider kernel varies less over the rows, and needs a smaller ridge to match.
+            variation = 1 - float(Kernel(self.kernel, width).of(np.ones(1))[0])
+            return width, variation * 3.0 ** point[1] if self.alpha == "auto" else float(self.alpha)
+
+        @cache
+        def error(point: tuple[int, int]) -> float:
+            width, alpha = settings(point)
+            predicted = solver.solve(Kernel(self.kernel, width * scale), alpha).held_out
+            advance()
+            return float(rows.weight @ np.sum((predicted - rows.Y) ** 2, axis=1))
+
+        point = (0, -1)
+        moves = [(0, 1), (0, -1)] * (self.alpha == "auto") + [(-1, 0), (1, 0)] * (
+            self.width == "auto"
+        )
+        with progress.task("Tuning the kernel, trial") as advance:
+            for move in moves * 2:
+                while True:
+                    trial = (point[0] + move[0], point[1] + move[1])
+                    inside = -6 <= trial[0] <= 4 and -12 <= trial[1] <= 6
+                    if not inside or error(trial) >= error(point) * (1 - 1e-3):
+                        break
+                    point = trial
+        self.width_, self.alpha_ = settings(point)
+        self.kernel_ = Kernel(self.kernel, self.width_ * scale)
+
+    def _stretches(
+        self, lesson: Lesson, rows: "_Rows", scale: float, rng: np.random.Generator
+    ) -> list[tuple[Array | None, Array]]:
+        """Pair each metric with the folds that it has not seen. The last is the model's own."""
+        if self.metric == "plain":
+            return [(None, lesson.folds)]
+        rows = replace(rows, Y=leading_components(rows.Y, 6))
+        if learns_one_metric(lesson):
+            apart = [lesson.folds >= 0]
+        else:
+            apart = [lesson.folds == fold for fold in range(lesson.n_folds)]
+        samples = [rows.take(np.flatnonzero(~held)).sample(METRIC_ROWS, rng) for held in apart]
+        stretches: list = [None] * len(samples)
+        for number in range(self.metric_rounds):
+            moved = [
+                replace(s, X=stretched(s.X, t)) for s, t in zip(samples, stretches, strict=True)
+            ]
+            if number and number == self.metric_rounds - 1:
+                self._tune(moved[0].sample(tuning_rows(len(lesson)), rng), scale)
+            products = [self._products(s, t, rng) for s, t in zip(moved, stretches, strict=True)]
+            stretches = [stretch_from(p, s.X) for p, s in zip(products, samples, strict=True)]
+        pairs = [
+            (t, np.where(held, lesson.folds, -1)) for t, held in zip(stretches, apart, strict=True)
+        ]
+        if len(pairs) > 1:
+            pairs.append((stretch_from(sum(products), rows.X), np.full(len(lesson), -1)))
+        return pairs
+
+    def _products(self, rows: "_Rows", stretch: Array | None, rng: np.random.Generator) -> Array:
+        """Return the gradients' products in the features as they were before ``stretch``."""
+        coef = rows.exact(np.arange(0), self.device).solve(self.kernel_, self.alpha_).coef
+        diagonal = self.metric == "features"
+        products = gradient_products(rows.X, self.kernel_, coef, rng, diagonal=diagonal)
+        if stretch is not None:
+            products = products * stretch**2 if diagonal else stretch @ products @ stretch.T
+        return products / (np.abs(products).sum() or 1)
+
+    def _solve(self, rows: "_Rows", folds: Array, landmarks: Array) -> Expansion:
+        if len(rows.Y) <= self.max_exact:
+            solver = rows.exact(np.flatnonzero(folds >= 0), self.device)
+            return solver.solve(self.kernel_, self.alpha_)
+        parts = (rows.X, rows.Y, rows.weight, folds, landmarks, self.kernel_, self.device)
+        return LowRankRidge(*parts).solve(max(self.alpha_, 1e-8))
+
+    def _views(self, X: Matrix) -> Array:
+        if self.stretch_ is not None:
+            X = stretched(dense(X).astype(np.float64), self.stretch_)
+        return _as_views(self.function_(X), self.anchor_)
+
+
+def tuning_rows(n_rows: int) -> int:
+    """The best width and ridge change slowly with n, so a sample finds them at a part of the cost."""
+    return min(n_rows, int(np.clip(n_rows / 3, 1200, 3000)))
+
+
+def learns_one_metric(lesson: Lesson) -> bool:
+    """With enough rows outside all folds, one metric from those serves every fold."""
+    return len(lesson) - len(lesson.tested) >= _FEWEST_METRIC_ROWS
+
+
+def _as_views(outputs: Array, anchor: Array) -> Array:
+    """Turn fitted shares, roots and logarithms into three positive distributions for each row."""
+    shares, roots, logarithms = np.hsplit(outputs, 3)
+    softened = np.maximum(shares + np.hypot(shares, 0.04 * anchor), 1e-6 * anchor)
+    squares = np.maximum(roots, 0) ** 2 + 0.01 * anchor
+    views = [normalize(softened), normalize(squares), softmax(logarithms)]
+    return np.maximum(views, SMALLEST_SHARE)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    X: Matrix
+    Y: Array
+    weight: Array
+    units: Array
+
+    def take(self, rows: Array) -> "_Rows":
+        return _Rows(self.X[rows], self.Y[rows], self.weight[rows], self.units[rows])
+
+    def sample(self, n_rows: int, rng: np.random.Generator) -> "_Rows":
+        if n_rows >= len(self.Y):
+            return self
+        return self.take(np.sort(rng.choice(len(self.Y), n_rows, replace=False)))
+
+    def exact(self, tested: Array, device: str) -> ExactRidge:
+        """A sample may fall within one unit, and its rows then stand alone."""
+        units = self.units if np.ptp(self.units) else np.arange(len(self.Y))
+        return ExactRidge(self.X, self.Y, self.weight, units, tested, device)

@@ -1,0 +1,78 @@
+"""Averaging the nearest training rows."""
+
+import numpy as np
+
+from labeldist._base.errors import check_number
+from labeldist._base.types import Array, Matrix
+from labeldist._math.graphs import nearest_neighbors
+from labeldist._math.simplex import normalize
+from labeldist.models.learner import Learner, smoothed
+from labeldist.models.lesson import Lesson
+
+_COUNTS = (3, 8, 20, 50, 120)
+
+
+class NeighborsLDL(Learner, stored_as="neighbors"):
+    """A mean of the nearest training rows, in which the j-th nearest weighs 1/j.
+
+    Parameters
+    ----------
+    n_neighbors
+        How many rows to average. "auto" chooses it on held-out rows, from 3 to 120.
+
+    Attributes
+    ----------
+    n_neighbors_
+        The number in use.
+    points_
+        The standardised training features, which a saved model therefore contains.
+    """
+
+    n_neighbors: int | str = "auto"
+
+    def _check_settings(self) -> None:
+        if self.n_neighbors != "auto":
+            check_number("n_neighbors", self.n_neighbors, 1, whole=True)
+
+    def describe(self) -> str:
+        return f"{self.n_neighbors_} neighbours"
+
+    def _learn(self, lesson: Lesson) -> Array:
+        self.points_, self.shares_, self.weight_ = lesson.X, lesson.shares.copy(), lesson.weight
+        counts = _COUNTS if self.n_neighbors == "auto" else (int(self.n_neighbors),)
+        index, allowed = _held_out_neighbors(lesson, counts[-1])
+        truth = lesson.truth
+        views = [
+            smoothed(self._average(index[:, :k], allowed[:, :k]), truth.anchor) for k in counts
+        ]
+        best = int(np.argmin([truth.loss(view) for view in views]))
+        self.n_neighbors_ = min(counts[best], len(lesson))
+        return views[best][None]
+
+    def _views(self, X: Matrix) -> Array:
+        index = nearest_neighbors(self.points_, self.n_neighbors_, X).index
+        return smoothed(self._average(index, True), self.anchor_)[None]
+
+    def _average(self, index: Array, allowed: Array | bool) -> Array:
+        weights = normalize(self.weight_[index] * allowed / np.arange(1, index.shape[1] + 1))
+        total = np.zeros((len(index), self.shares_.shape[1]))
+        for place in range(index.shape[1]):
+            total += weights[:, place, None] * self.shares_[index[:, place]]
+        return total
+
+
+def _held_out_neighbors(lesson: Lesson, k: int) -> tuple[Array, Array]:
+    """Return each tested row's k nearest rows outside its unit, and which of them exist."""
+    X, tested = lesson.X, lesson.tested
+    largest = np.bincount(lesson.units).max()
+    if largest <= k:
+        index = nearest_neighbors(X, k + largest, X[tested]).index
+        allowed = lesson.units[index] != lesson.units[tested, None]
+        first = np.argsort(~allowed, axis=1, kind="stable")[:, :k]
+        return np.take_along_axis(index, first, 1), np.take_along_axis(allowed, first, 1)
+    index, allowed = np.zeros((len(tested), k), dtype=np.intp), np.zeros((len(tested), k), bool)
+    for fold in range(lesson.n_folds):
+        others, held = np.flatnonzero(lesson.folds != fold), lesson.folds[tested] == fold
+        found = others[nearest_neighbors(X[others], k, X[tested[held]]).index]
+        index[held, : found.shape[1]], allowed[held, : found.shape[1]] = found, True
+    return index, allowed

@@ -1,0 +1,126 @@
+"""Features made fit for distances and trees: no gaps, no units and no wild values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from labeldist._base.storable import storable
+from labeldist._base.types import Array, Matrix
+from labeldist._math.arrays import row_blocks
+from labeldist._math.scaling import Moments, Scaling
+from labeldist.models.base import dense
+
+_SAMPLE_ROWS = 20_000
+_SPARSE_BELOW = 0.1
+_LEAST_SPARSE_WIDTH = 64
+_NORMAL_DECILE_RANGE = 2.563
+_UNTOUCHED_DEVIATIONS = 2.0
+_LARGEST = 1e6
+
+
+@storable("gap-filler")
+@dataclass(frozen=True)
+class GapFiller:
+    """Puts a column's mean in its gaps, and adds a 0/1 column for each that had gaps in training."""
+
+    fill: Array
+    marked: Array
+
+    @classmethod
+    def fit(cls, X: Matrix) -> "GapFiller":
+        if sparse.issparse(X):
+            gaps = np.bincount(X.indices[np.isnan(X.data)], minlength=X.shape[1])
+            totals = np.bincount(X.indices, np.nan_to_num(X.data), X.shape[1])
+        else:
+            totals = X.sum(axis=0, dtype=np.float64)
+            gaps, holed = np.zeros(X.shape[1], dtype=int), np.isnan(totals)
+            gaps[holed] = np.isnan(X[:, holed]).sum(axis=0)
+            totals[holed] = np.nansum(X[:, holed], axis=0, dtype=np.float64)
+        return cls(totals / np.maximum(X.shape[0] - gaps, 1), np.flatnonzero(gaps))
+
+    def apply(self, X: Matrix) -> Matrix:
+        values = X.data if sparse.issparse(X) else X
+        gaps = np.isnan(values)
+        if not (self.marked.size or gaps.any()):
+            return X
+        if not sparse.issparse(X):
+            return np.hstack([np.where(gaps, self.fill, X), gaps[:, self.marked]])
+        filled, marks = (
+            sparse.csr_array((cells, X.indices, X.indptr), shape=X.shape)
+            for cells in (np.where(gaps, self.fill[X.indices], values), gaps.astype(np.float64))
+        )
+        joined = sparse.hstack([filled, marks[:, self.marked]], format="csr")
+        joined.eliminate_zeros()
+        return joined
+
+
+@storable("standardizer")
+@dataclass(frozen=True)
+class Standardizer:
+    """Brings columns to one size, and draws far values in by a logarithm, keeping their order.
+
+    ``tamed`` lists the columns that are drawn in, which are those with many different values. The
+    result is in single precision. It is sparse if the training rows were mostly empty, whichever
+    way they were stored.
+    """
+
+    tamed: Array
+    centre: Array
+    spread: Array
+    scaling: Scaling
+    is_sparse: bool
+
+    @classmethod
+    def fit(cls, X: Matrix, weight: Array) -> "Standardizer":
+        n, q = X.shape
+        filled = X.count_nonzero(axis=0) if sparse.issparse(X) else np.count_nonzero(X, axis=0)
+        is_sparse = bool(q >= _LEAST_SPARSE_WIDTH and filled.sum() < _SPARSE_BELOW * n * q)
+        full = np.flatnonzero(filled > n / 2) if is_sparse else np.arange(q)
+        sample = dense(X[:: 1 + n // _SAMPLE_ROWS][:, full]).astype(np.float64)
+        low, centre, high = np.quantile(sample, [0.1, 0.5, 0.9], axis=0).reshape(3, -1)
+        spread = (high - low) / _NORMAL_DECILE_RANGE
+        kept = (spread > 1e-12 * np.abs(centre)) & (low < centre) & (centre < high)
+        tame = cls(full[kept], centre[kept], spread[kept], Scaling.fit(X, weight, False), is_sparse)
+
+        parts = [Moments.of(tame._tame(X[rows]), weight[rows]) for rows in tame._blocks(X)]
+        moments = sum(parts[1:], parts[0])
+        scaling = Scaling.from_moments(moments, "auto", center=not is_sparse)
+        return cls(tame.tamed, tame.centre, tame.spread, scaling, is_sparse)
+
+    def apply(self, X: Matrix) -> Matrix:
+        if self.is_sparse:
+            scaled = self.scaling.apply(self._tame(X))
+            parts = (_single(scaled.data), scaled.indices.copy(), scaled.indptr.copy())
+            result = sparse.csr_array(parts, shape=X.shape)
+            result.eliminate_zeros()
+            return result
+        result = np.empty(X.shape, dtype=np.float32)
+        for rows in self._blocks(X):
+            result[rows] = _single(self.scaling.apply(self._tame(X[rows])))
+        return result
+
+    def _blocks(self, X: Matrix) -> list[slice]:
+        return [slice(None)] if self.is_sparse else list(row_blocks(*X.shape, 1 << 17))
+
+    def _tame(self, X: Matrix) -> Matrix:
+        X = sparse.csr_array(X, dtype=np.float64) if self.is_sparse else dense(X).astype(np.float64)
+        if not self.tamed.size:
+            return X
+        with np.errstate(over="ignore"):
+            far = np.clip((dense(X[:, self.tamed]) - self.centre) / self.spread, -1e300, 1e300)
+        near = np.clip(far, -_UNTOUCHED_DEVIATIONS, _UNTOUCHED_DEVIATIONS)
+        drawn_in = near + np.arcsinh(far - near)
+        if not self.is_sparse:
+            X[:, self.tamed] = drawn_in
+            return X
+        n, q = X.shape
+        others = np.ones(q)
+        others[self.tamed] = 0
+        places = (np.tile(self.tamed, n), np.arange(n + 1) * len(self.tamed))
+        rest = sparse.csr_array((X.data * others[X.indices], X.indices, X.indptr), shape=X.shape)
+        return rest + sparse.csr_array((drawn_in.ravel(), *places), shape=X.shape)
+
+
+def _single(values: Array) -> Array:
+    return np.clip(values, -_LARGEST, _LARGEST).astype(np.float32)
