@@ -46,8 +46,8 @@ class DRAM(PenalizedLinearModel, stored_as="dram"):
     n_components
         K. With 1, distributions and counts give Dirichlet regression.
     n_samples
-        The draws from the range of each ranking or 0/1 row. "auto" is 20, or 4 above 50,000 rows
-        without a scoring function: their noise averages out over the rows.
+        The draws from the range of each ranking or 0/1 row. "auto" is 20, or 64 with a scoring
+        function. Above 50,000 rows, over which their noise averages out, it is 4 or 20.
     scoring
         φ, which weighs the draws: "flat", "gaussian", "sharp", "even", "single-peak",
         "neighbors" or your own :class:`~labeldist.objectives.scoring.ScoringFunction`.
@@ -125,7 +125,8 @@ class DRAM(PenalizedLinearModel, stored_as="dram"):
         self.theta_: Array | None = None
         self.tilt_: Array | None = None
         self.basis_: KernelBasis | None = None
-        self.n_samples_ = 4 if len(rows) > 50_000 and self._function == Flat() else 20
+        many, flat = len(rows) > 50_000, self._function == Flat()
+        self.n_samples_ = (4 if many else 20) if flat else (20 if many else 64)
         if not isinstance(self.n_samples, str):
             self.n_samples_ = int(self.n_samples)
         if self.basis == "linear":

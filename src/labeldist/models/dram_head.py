@@ -87,7 +87,10 @@ class DirichletHead:
 
     def draws(self, part: Annotations, numbers: Array) -> Array:
         """Return n × m × n_samples distributions from the ranges of rankings or 0/1 rows."""
-        degrees = part.orders.draw(self._noise, numbers % len(self._noise.keys))
+        margin = part.orders.default_margin()
+        if self.draw_weights is not None:
+            margin *= self.draw_weights.function.margin
+        degrees = part.orders.draw(self._noise, numbers % len(self._noise.keys), margin)
         return part.draws_as_shares(degrees, slice(None))
 
     def read(

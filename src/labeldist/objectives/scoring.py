@@ -4,6 +4,7 @@ DRAM draws distributions from the range of each ranking or 0/1 row, and weighs t
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from labeldist._math.scaling import Scaling
 
 class ScoringFunction:
     """Subclass it and write :meth:`log_score`. θ is learned along with the model."""
+
+    margin: ClassVar[float] = 0.1
+    """The draws' margin between ranks, as a share of the default one. That is best for φ = 1, but
+    leaves so narrow a range that no other φ could move the shares by much."""
 
     def start(self, n_labels: int) -> Array:
         """Return the θ to start from. A weak prior keeps θ within a few units of it."""
@@ -77,6 +82,8 @@ class SinglePeak(ScoringFunction):
 
     It settles what an annotation leaves open: 0/1 labels, unordered ties and top-k lists.
     """
+
+    margin: ClassVar[float] = 1.0
 
     def log_score(self, draws: Array, theta: Array, context: Array) -> Array:
         from_left = np.maximum.accumulate(draws, axis=2)
