@@ -184,7 +184,7 @@ COUNTS = "--labels 'votes_*' --target counts --model maxent"
         (f"fit absent.csv {COUNTS}", ["absent.csv"]),
         ("fit train.csv --labels votes_a --target counts", ["votes_a"]),
         ("fit train.csv --labels 'vote_*' --target counts", ["vote_*"]),
-        (f"{FIT} --features id --features site --ignore id --ignore site", ["feature"]),
+        (f"{FIT} --text colur", ["Did you mean 'colour'"]),
         (f"{FIT} --set alpah=1", ["Did you mean 'alpha'"]),
         (f"{FIT} --set alpha", ["NAME=VALUE"]),
         (f"{FIT} --seed many", ["--seed"]),

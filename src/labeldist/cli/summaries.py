@@ -50,10 +50,8 @@ def evaluation_summary(evaluation: "Evaluation") -> str:
             row.append(_bound(bounds.get(row[0])))
         grouped = first.n_units != first.n_rows
         units = f"groups like these {first.n_units:,}" if grouped else "rows like these"
-        notes.append(f"Each bound is on the mean over new {units}.")
-        notes += [
-            f"For {name}, it bounds {c.form}." for name, c in bounds.items() if c.form != name
-        ]
+        forms = "".join(f", and on {c.form}" for name, c in bounds.items() if c.form != name)
+        notes.append(f"Bounds are on the mean over new {units}{forms}.")
     if floor:
         header.append("noise floor")
         for row in rows:
@@ -127,7 +125,7 @@ def _learner(model: "TableModel") -> list[str]:
     if report := getattr(learner, "report_", None):
         used = [part for part in report if part["part"] != "blend" and part["weight"] >= 0.005]
         used.sort(key=lambda part: -part["weight"])
-        return [f"{name}: " + ", ".join(f"{part['weight']:.0%} {part['part']}" for part in used)]
+        return [f"{name}: " + " + ".join(f"{part['weight']:.0%} {part['part']}" for part in used)]
     alpha = getattr(learner, "alpha_", None)
     return [name + (f", alpha {alpha:.3g}" if isinstance(alpha, float) else "")]
 

@@ -13,14 +13,14 @@ from labeldist._base.types import Array, TableLike
 from labeldist.targets.convert_cells import fold
 
 
-def named_frame(X: TableLike, names: Sequence[str] | None = None) -> pd.DataFrame:
+def named_frame(X: TableLike, names: Sequence[str] | Array | None = None) -> pd.DataFrame:
     """Return a pandas frame with distinct text headings. ``names`` head a plain array."""
     frame = X.to_frame() if isinstance(X, pd.Series) else as_frame(X)
     if frame is None:
         frame = pd.DataFrame(X, copy=False)  # a list of dicts brings its own headings
         if isinstance(frame.columns, pd.RangeIndex):
             frame.columns = (
-                [f"x{j}" for j in frame.columns] if names is None else _fit(names, frame)
+                [f"x{j}" for j in frame.columns] if names is None else _headings(names, frame)
             )
     if frame.columns.inferred_type != "string":
         frame = frame.rename(columns=str)
@@ -28,7 +28,7 @@ def named_frame(X: TableLike, names: Sequence[str] | None = None) -> pd.DataFram
     return frame
 
 
-def _fit(names: Sequence[str], frame: pd.DataFrame) -> list[str]:
+def _headings(names: Sequence[str] | Array, frame: pd.DataFrame) -> list[str]:
     if len(names) != frame.shape[1]:
         raise InputError(
             f"X has {frame.shape[1]} features, but the model was fitted on {len(names)}. "
@@ -42,8 +42,8 @@ def named_columns(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     if frame.columns.tolist() == list(names):
         return frame
     positions = frame.columns.get_indexer(pd.Index(names))
-    absent = np.flatnonzero(positions < 0)
-    if absent.size:
+    absent = np.flatnonzero(positions < 0).tolist()
+    if absent:
         spare = np.setdiff1d(np.arange(frame.shape[1]), positions)
         by_key = {fold(frame.columns[j]): j for j in spare}
         positions[absent] = [by_key.pop(fold(names[i]), -1) for i in absent]

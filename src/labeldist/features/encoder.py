@@ -184,7 +184,7 @@ def _side_by_side(blocks: list[Matrix]) -> Array:
     ends = np.cumsum([block.shape[1] for block in blocks])
     matrix = np.zeros((blocks[0].shape[0], ends[-1]), order="F")
     for block, place in zip(blocks, np.split(matrix, ends[:-1], axis=1), strict=True):
-        if sparse.issparse(block):
+        if isinstance(block, sparse.csr_array):
             filled = block.tocoo(copy=False)
             place[filled.coords] = filled.data
         else:

@@ -111,7 +111,7 @@ def _frame_keys(frame: pd.DataFrame) -> Array:
 def _number_keys(X: Matrix) -> Array:
     """Single precision forgives the last digits that a file may lose. Zeros add nothing."""
     factors = _mix(np.arange(1, X.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
-    if sparse.issparse(X):
+    if isinstance(X, sparse.csr_array):
         return sparse.csr_array((_bits(X.data), X.indices, X.indptr), shape=X.shape) @ factors
     blocks = row_blocks(len(X), max(X.shape[1], 1), 1 << 16)
     return np.concatenate([_bits(X[rows]) @ factors for rows in blocks])

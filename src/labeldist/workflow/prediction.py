@@ -37,17 +37,20 @@ def predict_file(
         for table in unlabelled_chunks(model, source, options or ReadOptions(), keep):
             for note in table.notes:
                 tell(note)
-            predicted = _predictions(model, table.features, coverage, ordered)
-            if keep:
-                kept = table.kept.reset_index(drop=True)
-                clashes = [name for name in kept.columns if name in predicted.columns]
-                kept = kept.rename(columns={name: f"{name}_input" for name in clashes})
-                predicted = pd.concat([kept, predicted], axis=1)
-            if predicted.columns.has_duplicates:
-                twice = listing(predicted.columns[predicted.columns.duplicated()])
-                raise InputError(f"The output would have two columns called {twice}. Rename one.")
-            yield predicted
+            yield with_kept(table.kept, _predictions(model, table.features, coverage, ordered))
             advance()
+
+
+def with_kept(kept: pd.DataFrame, predicted: pd.DataFrame) -> pd.DataFrame:
+    """Put the kept columns first. One named like a predicted column gets the suffix _input."""
+    if kept.shape[1]:
+        clashes = {name: f"{name}_input" for name in kept.columns if name in predicted.columns}
+        parts = [kept.rename(columns=clashes), predicted]
+        predicted = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+    if predicted.columns.has_duplicates:
+        twice = listing(predicted.columns[predicted.columns.duplicated()])
+        raise InputError(f"The output would have two columns called {twice}. Rename one.")
+    return predicted
 
 
 def describe_intervals(model: Any, coverage: float) -> str:

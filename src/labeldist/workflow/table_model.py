@@ -129,8 +129,8 @@ class TableModel(DistributionModel, stored_as="table-model"):
         learner = build_model(self.model)
         if "device" in settings and "device" not in learner.get_params():
             raise InputError(
-                f"The model {self.model!r} runs on the CPU only. For a GPU, use maxent, dram or "
-                "kernel."
+                f"The model {self.model!r} runs on the CPU only. "
+                "For a GPU, use auto, maxent, dram or kernel."
             )
         own = learner.set_params(**settings).get_params(deep=False)
         learner.set_params(**{name: getattr(self, name) for name in _READING if name in own})

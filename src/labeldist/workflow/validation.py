@@ -18,7 +18,8 @@ from labeldist.targets.annotations import Annotations
 from labeldist.uncertainty import FoldRegion
 
 _MAX_ROWS = 125_000
-_ENOUGH_ROWS = 1000
+_ROWS_TO_SCORE = 1000
+_ROWS_TO_CALIBRATE = 300
 _ENOUGH_GROUPS = 50
 
 Split = tuple[Array, Array]
@@ -49,14 +50,15 @@ def choose_folds(data: TrainingSet, n_folds: int, rng: np.random.Generator) -> l
     if len(data) > _MAX_ROWS:
         rows = np.sort(rng.choice(rows, _MAX_ROWS, replace=False))
         data = data.take(rows)
-    chosen, n_rows, n_units = [], 0, 0
-    for train, test in splits(data, n_folds, rng):
-        chosen.append((rows[train], rows[test]))
-        n_rows += len(test)
-        n_units += len(test if data.groups is None else np.unique(data.groups[test]))
-        if n_rows >= _ENOUGH_ROWS and n_units >= _ENOUGH_GROUPS:
-            break
-    return chosen
+    folds = splits(data, n_folds, rng)
+    needed = _folds_needed([test for _, test in folds], data.groups, _ROWS_TO_SCORE)
+    return [(rows[train], rows[test]) for train, test in folds[:needed]]
+
+
+def _folds_needed(tests: Sequence[Array], groups: Array | None, enough_rows: int) -> int:
+    rows = np.cumsum([len(test) for test in tests])
+    units = rows if groups is None else np.cumsum([len(np.unique(groups[test])) for test in tests])
+    return 1 + int(np.sum((rows < enough_rows) | (units < _ENOUGH_GROUPS)))
 
 
 def cross_validate(
@@ -68,7 +70,7 @@ def cross_validate(
 ) -> tuple[Validation, FoldRegion]:
     """Call ``fit(rows)`` and ``predict(model, rows)`` on each fold, and judge the results."""
     models, predictions = [], []
-    with progress.task("Cross-validating, fold", len(folds)) as advance, warnings.catch_warnings():
+    with progress.task("Cross-validating", len(folds)) as advance, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the fit on all rows has given those that matter
         for train, test in folds:
             models.append(fit(train))
@@ -89,7 +91,13 @@ def cross_validate(
         len(folds),
         round(np.mean([model.n_rows_ for model in models])),
     )
-    return validation, FoldRegion.build(models, tests, predictions, data.annotations, groups)
+    # The region stores its folds' models. Linear ones are small, but a forest takes megabytes.
+    is_linear = hasattr(models[0].model_, "coef_")
+    kept = slice(None if is_linear else _folds_needed(tests, groups, _ROWS_TO_CALIBRATE))
+    region = FoldRegion.build(
+        models[kept], tests[kept], predictions[kept], data.annotations, groups
+    )
+    return validation, region
 
 
 def scores(
