@@ -89,7 +89,9 @@ def test_a_matrix_of_another_width_is_refused(load, save):
 
 def test_a_large_sparse_matrix_stays_sparse(load, monkeypatch):
     monkeypatch.setattr("labeldist.io.readers.arrays.MOST_DENSE_CELLS", 1)
-    assert_array_equal(load(MATRICES["turned.mat"], "t.mat").features.sparse.to_coo().toarray(), X)
+    features = load(MATRICES["turned.mat"], "t.mat").features
+    assert features.sparse.density < 1
+    assert_array_equal(features, X)
 
 
 def test_a_workbook_with_notes_titles_dates_and_text_numbers(load, save):

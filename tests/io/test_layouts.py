@@ -184,6 +184,7 @@ def test_roles_are_read_and_are_not_features(load):
         ("x,y\n1,3\n", {"target": "counts"}, "one number a row.*--layout"),
         ("x,y\n1,a>b\n", {"layout": "ranking", "target": "counts"}, "gives --target ranks"),
         ('x,y\n1,"[3,4]"\n2,"[5,5]"\n', {"target": "counts"}, "--layout columns.*--layout list"),
+        ("i,y\n1,a\ni,y\n2,b\n", {"item": "i"}, "line 3.*header appears again"),
         ("x,y\n1,a\n", {"layout": "votes"}, "--item"),
         ("x,y\n1,0.5\n", {"ignore": "z"}, "--ignore 'z' matches no column"),
         ("x,y\n1,0.5\n", {"features": "y"}, "part of the annotation"),

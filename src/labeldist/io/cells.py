@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from typing import Any
 
 import numpy as np
@@ -62,7 +61,7 @@ class CellReader:
     def infer(self, sheet: Sheet, name: str) -> tuple[Any, str, str]:
         """Return a column's values, its kind and its unit. The kind "list" has no values."""
         column = Column(sheet, name)
-        if any(isinstance(cell, (*LISTS, dict)) for cell in column.cells):
+        if any(issubclass(kind, (*LISTS, dict)) for kind in set(map(type, column.cells))):
             return None, "list", ""
         texts = [text for text in map(cell_text, column.cells[:_GLANCE]) if not is_missing(text)]
         if any(map(CODE.fullmatch, texts)) and all(text.isdigit() for text in texts):
@@ -169,7 +168,8 @@ class CellReader:
 
 
 def _as_text(column: Column, *, code: bool) -> Any:
-    texts = [_FORMULA_GUARD.sub("", _words(cell)) for cell in column.cells]
+    texts = [cell_text(cell) if type(cell) is str else _words(cell) for cell in column.cells]
+    texts = [_FORMULA_GUARD.sub("", text) if text[:1] == "'" else text for text in texts]
     if code:
         texts = ["" if is_missing(text) else _WHOLE.sub(r"\1", text) for text in texts]
     return pd.array([text or None for text in texts], dtype="str").take(
@@ -181,7 +181,7 @@ def _words(cell: Any) -> str:
     """Return the text in a cell, which may be a list such as the turns of a chat."""
     if isinstance(cell, (*LISTS, dict)):
         return "\n".join(map(_words, cell.values() if isinstance(cell, dict) else cell))
-    return cell.isoformat() if type(cell) is date else cell_text(cell).rstrip("\0")
+    return cell_text(cell)
 
 
 def is_numeric(dtype: Any) -> bool:

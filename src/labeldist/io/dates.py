@@ -29,6 +29,7 @@ _FORMS = [
         rf"{_WEEKDAY}{_NAME} {_DAY},? {_YEAR}",
     )
 ]
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:[\d:.]+(?:Z|[-+][\d:]+)?)?", re.ASCII)
 _MONTHS = "january february march april may june july august september october november december"
 _SERIAL_ZERO = np.datetime64("1899-12-30", "us")
 _SERIALS = (10_000, 80_000)  # 1927 to 2119
@@ -56,6 +57,9 @@ def read_dates(cells: Sequence[Any], order: str | None, *, serials: bool = False
 
     Times with a zone become UTC.
     """
+    if all(isinstance(cell, str) and _ISO.fullmatch(cell) for cell in cells):
+        values = _parse(pd.Series(cells, dtype=object), "ISO8601")
+        return Dates(values, np.isnat(values), np.zeros(len(cells), dtype=bool), order)
     texts = [cell.isoformat() if isinstance(cell, date) else cell_text(cell) for cell in cells]
     parts = [date_parts(text) for text in texts]
     pairs = [(int(p["first"]), int(p["second"])) if p and "first" in p else (1, 1) for p in parts]

@@ -13,6 +13,7 @@ from labeldist._base.types import Array
 from labeldist.io.cells import CellReader
 from labeldist.io.label_columns import read_label_columns
 from labeldist.io.layout_choice import choice_number, choose_layout
+from labeldist.io.numbers import is_missing
 from labeldist.io.sheet import Sheet
 from labeldist.io.spec import TableSpec
 from labeldist.targets.convert import count_picks, from_label, from_share, item_codes
@@ -79,6 +80,10 @@ def read_labels(sheet: Sheet, spec: TableSpec, reader: CellReader) -> tuple[Labe
         labelled = _CONVERTERS[layout](sheet, columns, spec, reader)
     labelled.consumed += columns
     labelled.notes += labelled.matrix.attrs.pop("notes", [])
+    if marks := [name for name in labelled.matrix if layout != "columns" and is_missing(name)]:
+        labelled.notes.append(
+            f"{marks[0]!r} is read as a label. If it means none, give it to --na."
+        )
     if _TARGETS[layout] is _TALLIES and not (spec.value or spec.spread):
         if target == "binary":
             labelled.matrix = labelled.matrix.clip(upper=1)
@@ -135,6 +140,8 @@ def _tally(sheet: Sheet, columns: list[str], spec: TableSpec, reader: CellReader
     picks = find_picks(
         sheet.frame[columns], spec.label_names or None, split=split, separator=spec.list_separator
     )
+    if spec.item and columns[0] in picks.labels:
+        _check_header_is_not_repeated(sheet, sheet.one(spec.item, "--item"))
     if spec.layout == "tags":
         return Labelled(count_picks(replace(picks, blanks=0), sheet.frame.index).clip(upper=1))
     if spec.item is None:
@@ -164,6 +171,14 @@ def _tally(sheet: Sheet, columns: list[str], spec: TableSpec, reader: CellReader
         raise TargetError(f"{sheet.place(name, picks.rows[wrong.argmax()])}: {cause}")
     frame = label_frame(matrix.reshape(shape), picks.labels, pd.RangeIndex(shape[0]), picks.notes)
     return Labelled(frame, merged=codes, consumed=[name])
+
+
+def _check_header_is_not_repeated(sheet: Sheet, item: str) -> None:
+    if (again := (sheet.frame[item] == item).to_numpy(bool, na_value=False)).any():
+        raise InputError(
+            f"{sheet.place(item, int(again.argmax()))}: the header appears again, as when files "
+            "are pasted together. Delete that row."
+        )
 
 
 def _rankings(sheet: Sheet, columns: list[str], spec: TableSpec, reader: CellReader) -> Labelled:

@@ -33,7 +33,7 @@ def guess_roles(sheet: Sheet, numbers: pd.DataFrame) -> Iterator[Guess]:
     yield from ({"labels": [name]} for name in sheet.layouts)
     yield from _in_one_cell(cells)
     yield from _across_columns(cells)
-    yield from _blocks_of_numbers(sheet, numbers.iloc[:_ROWS, :_MOST_COLUMNS])
+    yield from _blocks_of_numbers(sheet, numbers.iloc[:_ROWS, :_MOST_COLUMNS].clip(-1e99, 1e99))
     yield from _by_name(sheet, cells, numbers)
 
 

@@ -36,8 +36,10 @@ def find_restated(
     is_top = strength == strength.max(axis=1, keepdims=True)
     is_named = (values > 0) if target != "ranks" else np.ones_like(is_top)
     notes = []
-    few = features.columns[features.iloc[:200].nunique().to_numpy() <= len(names)]
-    for name in few if len(rows) >= _FEWEST_ROWS else ():
+    numbers = features.select_dtypes("float").iloc[:200]
+    fractional = numbers.columns[(numbers.fillna(0).to_numpy(dtype=float) % 0.5 != 0).any(axis=0)]
+    whole = features.columns.difference(fractional, sort=False)
+    for name in whole if len(rows) >= _FEWEST_ROWS else ():
         picked = _labels_named(features[name], names, is_top)
         if name in found or picked is None or (picked >= 0).sum() < _FEWEST_ROWS:
             continue

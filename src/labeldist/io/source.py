@@ -30,6 +30,7 @@ class Survey:
     """The first block that is not plain ASCII: only there do encodings differ."""
     has_quotes: bool = False
     has_returns: bool = False
+    has_spaces: bool = False
 
 
 @dataclass
@@ -87,6 +88,7 @@ class Source:
                     survey.sample = block = block + _rest_of_character(file, block)
                 size += len(block)
                 survey.has_quotes |= b'"' in block
+                survey.has_spaces |= b" " in block
                 survey.has_returns |= b"\r" in block
                 line = 0 if b"\n" in block or b"\r" in block else line + len(block)
                 if line > MAX_LINE_CHARACTERS and self.suffix != ".json":

@@ -155,6 +155,7 @@ def matrix_frame(matrix: Any, columns: list[str]) -> pd.DataFrame:
     matrix.check_format()
     if matrix.shape[0] * matrix.shape[1] <= MOST_DENSE_CELLS:
         return pd.DataFrame(matrix.toarray(), columns=columns, copy=False)
-    # DataFrame.sparse.from_spmatrix would make the cells that are not stored NaN, not 0.
-    parts = (pd.arrays.SparseArray.from_spmatrix(matrix[:, [at]]) for at in range(len(columns)))
+    parts = [column.array for _, column in pd.DataFrame.sparse.from_spmatrix(matrix).items()]
+    for part in parts:
+        part.fill_value = 0.0  # pandas takes the cells that are not stored for NaN
     return pd.DataFrame(dict(zip(columns, parts, strict=True)), copy=False)

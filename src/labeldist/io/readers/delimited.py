@@ -31,9 +31,11 @@ def read_delimited(source: Source, request: Request) -> Iterator[Sheet]:
     samples = list(zip_longest(*top[header.end :], fillvalue=""))
     samples += [()] * (len(header.names) - len(samples))
     # With semicolons, 1.234 is as likely to be a thousand as it is to be about one.
-    has_commas = separator != "," and any("," in "".join(cells) for cells in samples)
-    usual = None if separator == ";" or has_commas else "."
-    decimal = request.options.decimal or file_decimal(samples, usual)
+    has_commas = any("," in "".join(cells) for cells in samples)
+    usual = None if separator == ";" or (has_commas and separator != ",") else "."
+    decimal = request.options.decimal or (
+        file_decimal(samples, usual) if has_commas or usual is None else usual
+    )
     lines_above = line_ends[min(header.end, len(top)) - 1] if header.end else 0
     body = Body(source, request, header, separator, decimal, lines_above)
 

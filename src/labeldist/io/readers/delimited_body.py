@@ -19,7 +19,7 @@ from labeldist.io.readers.header import Header, drop_empty_rows
 from labeldist.io.sheet import Request
 from labeldist.io.source import Source
 
-_SPARE = "\0"
+_SPARE = ""  # no column of a header is left with this name
 _NO_MARK = "\x1e"  # leaves 1.234 and 1,234 as text, for their column to settle
 _BLOCK = 1 << 18
 
@@ -63,7 +63,7 @@ class Body:
 
     def drop_empty(self, frame: pd.DataFrame, is_last: bool) -> tuple[pd.DataFrame, list[str]]:
         """Drop the rows that only space a table out, and keep those of missing values."""
-        filled = drop_empty_rows(frame)
+        filled = drop_empty_rows(frame, has_spaces=self.source.survey.has_spaces)
         if len(filled) == len(frame):
             return frame, []
         width = self.header.width
@@ -100,9 +100,10 @@ class Body:
         texts: dict[str, str] = {}
         missing: dict[str, Sequence[str]] = {}
         for name, sample in zip(self.header.names, samples, strict=True):
-            cells = [cell for cell in set(sample) if not is_missing(cell)]
+            cells = set(sample).difference(MISSING)
+            is_plain = all(PLAIN.fullmatch(cell.replace(",", ".")) for cell in cells)
             missing[name] = [""]
-            if not all(map(read_number, cells)):
+            if not is_plain and not all(is_missing(cell) or read_number(cell) for cell in cells):
                 texts[name] = "words"
             elif name in verbatim or any(map(CODE.fullmatch, cells)):
                 texts[name] = "numbers"
@@ -110,7 +111,7 @@ class Body:
                 texts[name] = (
                     "ids" if all(cell.lstrip("-").isdigit() for cell in cells) else "numbers"
                 )
-            elif cells and all(PLAIN.fullmatch(cell.replace(",", ".")) for cell in cells):
+            elif cells and is_plain:
                 missing[name], self._has_marks = MISSING, True
         return texts, missing
 

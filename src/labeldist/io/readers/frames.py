@@ -50,7 +50,8 @@ def _arrow_sheet(source: str, table: Any, first: int, arrow: Any) -> Sheet:
     nested = {name: name.rpartition(".")[::2] for name in table.column_names if name not in own}
     saved_index = [name for name in table.column_names if name.startswith("__index_level_")]
     whole = {arrow.int64(): pd.Int64Dtype(), arrow.uint64(): pd.UInt64Dtype()}  # ids stay exact
-    frame = table.drop_columns(saved_index).to_pandas(ignore_metadata=True, types_mapper=whole.get)
+    table = table.drop_columns(saved_index).replace_schema_metadata(None)
+    frame = table.to_pandas(types_mapper=whole.get)
     return frame_sheet(source, numbered(frame, "row", first), nested)
 
 

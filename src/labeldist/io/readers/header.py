@@ -158,18 +158,17 @@ def unique_names(names: Sequence[str]) -> tuple[list[str], frozenset[str], froze
     return unique, frozenset(unnamed), frozenset(repeated)
 
 
-def drop_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
+def drop_empty_rows(frame: pd.DataFrame, *, has_spaces: bool = True) -> pd.DataFrame:
     """Drop the rows that hold nothing but spaces."""
     empty = np.ones(len(frame), dtype=bool)
     # Columns of numbers go first: they are quickest to test, and one usually settles it.
-    for name in (
-        sorted(frame, key=lambda name: frame.dtypes[name].kind == "O") if len(frame) else ()
-    ):
+    is_text = [dtype.kind == "O" for dtype in frame.dtypes]
+    for name in frame.columns[np.argsort(is_text, kind="stable")]:
         column = frame[name] if empty.all() else frame[name][empty]
         blank = column.isna()
-        if column.dtype == "str":
+        if has_spaces and column.dtype == "str":
             blank |= column.str.isspace()
-        elif column.dtype.kind == "O":
+        elif has_spaces and column.dtype.kind == "O":
             blank |= column.map(cell_text) == ""
         empty[empty] = blank.to_numpy(bool)
         if not empty.any():

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import pandas as pd
@@ -112,18 +112,10 @@ class _Columns:
                 )
         records = [record for _, record in numbered]
         export = label_studio.read_tasks(self.source, records)
-        rows = [self._flatten(record, "", {}, 1) for record in (export.rows if export else records)]
-        for row in rows:
-            if not row.keys() <= self.names.keys():
-                self.names |= dict.fromkeys(row)
-                check_shape(self.source, len(rows), len(self.names), MAX_SHEET_CELLS)
-        cells = {name: [row.get(name) for row in rows] for name in self.names}
-        parents = {parent for parent, _ in self.nested.values()}
-        columns = {
-            name: typed_cells(column)
-            for name, column in cells.items()
-            if name not in parents or any(cell is not None for cell in column)
-        }
+        cells: dict[str, list[Any]] = {}
+        self._flatten(export.rows if export else records, "", cells, 1)
+        self.names |= dict.fromkeys(cells)
+        columns = {name: typed_cells(cells.get(name, [None] * len(records))) for name in self.names}
         index = pd.Index([number for number, _ in numbered], name=unit, dtype=int)
         sheet = frame_sheet(self.source, pd.DataFrame(columns, index=index), dict(self.nested))
         texts = (
@@ -135,23 +127,34 @@ class _Columns:
         return replace(sheet, defaults=export.roles, layouts=export.layouts, notes=export.notes)
 
     def _flatten(
-        self, record: dict[str, Any], parent: str, row: dict[str, Any], depth: int
-    ) -> dict[str, Any]:
+        self, records: list[dict[str, Any]], parent: str, cells: dict[str, list[Any]], depth: int
+    ) -> None:
+        """Add a column to ``cells`` for each key of these records, and for each key below it."""
         if depth > MAX_NESTING:
             raise _too_deep(self.source)
-        for key, value in record.items():
-            name = f"{parent}.{key.strip()}" if parent else key
-            if isinstance(value, dict):
-                self._flatten(value, name, row, depth + 1)
-                continue
-            if isinstance(value, list):
-                self._check_depth(value, depth + 1)
-            elif isinstance(value, str) and not value.isascii():
-                value = value.encode(errors="replace").decode()  # half an emoji cannot be written
-            row[name] = value
+        keys = dict.fromkeys(chain.from_iterable(records))
+        check_shape(self.source, len(records), len(cells) + len(keys), MAX_SHEET_CELLS)
+        for key in keys:
+            own = _whole_text(key).strip()
+            name = f"{parent}.{own}" if parent else own
+            column = [record.get(key) for record in records]
+            kinds = set(map(type, column))
+            if dict in kinds:
+                below = [cell if type(cell) is dict else {} for cell in column]
+                self._flatten(below, name, cells, depth + 1)
+                if kinds <= {dict, type(None)}:
+                    continue
+                column = [None if type(cell) is dict else cell for cell in column]
+            if list in kinds:
+                self._check_depth(column, depth)
+            if str in kinds:
+                column = [_whole_text(cell) if type(cell) is str else cell for cell in column]
+            if name in cells:  # some rows spell "a.b" as a key, and others nest it
+                pairs = zip(cells[name], column, strict=True)
+                column = [new if old is None else old for old, new in pairs]
+            cells[name] = column
             if parent:
-                self.nested[name] = (parent, key.strip())
-        return row
+                self.nested[name] = (parent, own)
 
     def _check_depth(self, values: Iterable[Any], depth: int) -> None:
         if depth > MAX_NESTING:
@@ -159,3 +162,8 @@ class _Columns:
         for value in values:
             if isinstance(value, list | dict):
                 self._check_depth(value.values() if isinstance(value, dict) else value, depth + 1)
+
+
+def _whole_text(text: str) -> str:
+    """Replace half an emoji, which JSON can escape but no file can hold."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
@@ -26,6 +26,7 @@ from labeldist.io.source import Source
 from labeldist.targets.convert_cells import cell_text, fold
 
 _FILLED_CELL = re.compile(rb"""c\s[^<>]*?\br=["']([A-Z]+)(\d+)["'][^<>]*(?<!/)>""")
+_FAR_CELL = re.compile(rb""" r=["'][A-Z](?:[A-Z]{2}|[A-Z]\d{4}|\d{6})""")
 _ERROR_CELL = re.compile(
     rb'r="([A-Z]+)(\d+)"[^<>]* t="e"[^<>]*>(?:<f[^<]*(?:</f>)?)?<v>(#[^<]+)</v>'
 )
@@ -105,7 +106,7 @@ def _choose_sheet(
         titles = [by_name[fold(str(asked))]]
     best: tuple[tuple[int, int], str, list[list[Any]]] = ((-1, 0), "", [])
     for title in titles:
-        errors = _survey(name, archive.open(parts[title]))
+        errors = _survey(name, archive, parts[title])
         cells = book.get_sheet_by_name(title, load_merged_cells=False)
         rows: list[list[Any]] = cells.to_python(skip_empty_area=False)
         for row, column, text in errors:  # the library gives these as empty cells
@@ -119,19 +120,30 @@ def _choose_sheet(
     return best[1:]
 
 
-def _survey(name: str, part: IO[bytes]) -> list[tuple[int, int, str]]:
+def _blocks(archive: ZipFile, part: str) -> Iterator[bytes]:
+    """Yield a sheet's XML in blocks that overlap by more than a cell's tag."""
+    with archive.open(part) as file:
+        text = b""
+        while block := file.read(1 << 22):
+            text = text[-2000:] + block
+            yield text
+
+
+def _survey(name: str, archive: ZipFile, part: str) -> list[tuple[int, int, str]]:
     """Return a sheet's error cells. Refuse one whose far corner would fill the memory."""
-    height, letters, errors, rest = 0, set(), [], b""
-    while block := part.read(1 << 22):
-        text = rest + block
-        rest = text[-2000:]
+    errors, is_large = [], False
+    for text in _blocks(archive, part):
+        is_large = is_large or bool(_FAR_CELL.search(text))
+        errors += _ERROR_CELL.findall(text) if b't="e"' in text else []
+    height, letters, filled = 0, set(), 0
+    for text in _blocks(archive, part) if is_large else ():
         if cells := _FILLED_CELL.findall(text):
             columns, rows = zip(*cells, strict=True)
             letters.update(columns)
-            height = max(height, *map(int, set(rows)))
-        if b't="e"' in text:
-            errors += _ERROR_CELL.findall(text)
-    check_shape(name, height, max(map(_column_number, letters), default=0), MAX_SHEET_CELLS)
+            height, filled = max(height, *map(int, set(rows))), filled + len(cells)
+    # The library holds the whole rectangle, however few of its cells are filled.
+    most = min(max(MAX_SHEET_CELLS // 10, 50 * filled), MAX_SHEET_CELLS)
+    check_shape(name, height, max(map(_column_number, letters), default=0), most)
     return [(int(row) - 1, _column_number(col) - 1, text.decode()) for col, row, text in errors]
 
 
