@@ -1,0 +1,224 @@
+"""Learning from a few fully annotated rows how peaked the truth behind a cheap annotation is.
+
+A ranking or a 0/1 row gives only an order. Reducing each full row to such an annotation gives
+pairs of (rough shares, true shares), and a small map fitted to those pairs corrects all the rest.
+"""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.stats import rankdata
+
+from labeldist._base.storable import storable
+from labeldist._base.types import Array
+from labeldist._math.simplex import entropy, normalize, row_sums, softmax, softmax_parts
+from labeldist.targets.kinds import BINARY, RANKS
+
+if TYPE_CHECKING:
+    from labeldist.targets.annotations import Annotations
+
+_MOST_ROWS = 2000
+_NONE = -1e3
+"""The score of a label that gets no share."""
+_SLOPE_VARIANCE = 0.6
+"""About twice the variance of the logarithm of the slope that a single row suggests."""
+_DETAIL_ROWS = 3.0
+_FEW_ROWS = 20.0
+
+
+@storable("sharpness")
+@dataclass(frozen=True)
+class Sharpness:
+    """Maps rough shares to softmax(slope·ln r + bend·r + bias), with r relative to the row's mean.
+
+    ``slope`` and ``bias`` have a value for each label. A rough share of 0 scores ``zero`` + bias.
+    """
+
+    slope: Array
+    bend: float
+    bias: Array
+    zero: float
+
+    @classmethod
+    def fit(
+        cls, rough: Array, shares: Array, weight: Array | None = None, hidden: Array | None = None
+    ) -> "Sharpness":
+        """Fit the map from ``rough`` to the true ``shares``. A few rows move it only a little.
+
+        ``weight`` is 1 for a row that is known exactly. Cells marked ``hidden`` take no part.
+        """
+        weight = np.ones(len(rough)) if weight is None else weight
+        hidden = np.zeros(rough.shape, dtype=bool) if hidden is None else hidden
+        pairs = _Pairs(_Terms.of(rough), normalize(shares * ~hidden), weight / weight.sum(), hidden)
+        n, m = float(weight.sum()), rough.shape[1]
+        missed = (pairs.shares * pairs.terms.is_zero).any()
+        start = cls(np.ones(m), 0.0, np.zeros(m), 0.0 if missed else _NONE)
+
+        # First the two numbers that even one row speaks of. A change of slope that chance could
+        # explain is dropped, and a clear one is kept nearly whole.
+        broad = pairs.improved(start, np.array([1.0, 0, 1, 0, 0]), 1e-7)
+        change = np.log(np.clip(broad.slope[0], 0.01, 20))
+        trust = max(1 - _SLOPE_VARIANCE / (n * change**2 + 1e-12), 0)
+        zero = broad.zero + float(np.log(n / (n + 0.3)))
+        broad = replace(broad, slope=np.full(m, np.exp(trust * change)), zero=zero)
+
+        # Then the details, each on the scale of the true shares' own spread.
+        spread = np.sqrt(2 * max(pairs.loss(cls(np.zeros(m), 0.0, np.zeros(m), 0.0)), 0))
+        pull = _DETAIL_ROWS / n * (1 + _FEW_ROWS / n) * (pairs.loss(broad) + 1e-12)
+        return pairs.improved(broad, np.full(5, spread), pull)
+
+    def apply(self, rough: Array, hidden: Array | None = None) -> Array:
+        """Return the corrected shares, which are 0 where ``hidden``."""
+        return softmax(self._scores(_Terms.of(rough), hidden))
+
+    def _scores(self, terms: "_Terms", hidden: Array | None) -> Array:
+        scores = self.slope * terms.logarithm + self.bend * terms.curve
+        scores += self.zero * terms.is_zero + self.bias
+        return scores if hidden is None else np.where(hidden, 10 * _NONE, scores)
+
+
+@dataclass(frozen=True)
+class _Terms:
+    logarithm: Array
+    curve: Array
+    is_zero: Array
+
+    @classmethod
+    def of(cls, rough: Array) -> "_Terms":
+        positive = rough > 0
+        relative = np.where(positive, normalize(rough) * positive.sum(axis=1, keepdims=True), 1)
+        logarithm = np.log(relative)
+        return cls(logarithm, np.minimum(relative - 1 - logarithm, 3), ~positive)
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    terms: _Terms
+    shares: Array
+    weight: Array
+    hidden: Array
+
+    def loss(self, candidate: Sharpness) -> float:
+        return self._judge(candidate)[0]
+
+    def _judge(self, candidate: Sharpness) -> tuple[float, Array]:
+        scores = candidate._scores(self.terms, self.hidden)
+        predicted, log_total = softmax_parts(scores)
+        stated = row_sums(self.shares)
+        losses = (stated * log_total - row_sums(self.shares * scores))[:, 0] - entropy(self.shares)
+        return float(self.weight @ losses), (stated * predicted - self.shares) * self.weight[
+            :, None
+        ]
+
+    def improved(self, start: Sharpness, sizes: Array, pull: float) -> Sharpness:
+        """Minimise KL + pull·‖step‖², with steps in units of ``sizes``.
+
+        Those are for the common slope, the bend, the zeros' score, each bias and each slope.
+        """
+        m, terms = len(start.bias), self.terms
+        units = np.repeat(sizes, [1, 1, 1, m, m])
+        scale = self.loss(start) + 1e-12
+
+        def moved(point: Array) -> Sharpness:
+            step = point * units
+            slope, bias = start.slope + step[0] + step[3 + m :], start.bias + step[3 : 3 + m]
+            return Sharpness(slope, float(start.bend + step[1]), bias, float(start.zero + step[2]))
+
+        def objective(point: Array) -> tuple[float, Array]:
+            value, gradient = self._judge(moved(point))
+            slopes = (gradient * terms.logarithm).sum(axis=0)
+            common = slopes.sum(), np.vdot(gradient, terms.curve), gradient[terms.is_zero].sum()
+            slope = np.concatenate([common, gradient.sum(axis=0), slopes]) * units
+            return (value + pull * point @ point) / scale, (slope + 2 * pull * point) / scale
+
+        options = {"maxiter": 100, "ftol": 1e-10}
+        return moved(minimize(objective, 0 * units, jac=True, method="L-BFGS-B", options=options).x)  # type: ignore[call-overload]
+
+
+def full_rows(annotations: "Annotations") -> tuple[Array, Array, Array]:
+    """Return the positions, shares and weights of at most 2,000 rows that state every share."""
+    is_full = ~annotations.is_order & annotations.usable
+    if annotations.hidden is not None:
+        is_full &= ~annotations.hidden.any(axis=1)
+    rows = _spread_over(np.flatnonzero(is_full & (annotations.votes != 1)), _MOST_ROWS)
+    shares, weight = annotations.stated_shares[rows], np.ones(len(rows))
+    counted = annotations.votes[rows] > 1
+    if counted.any():
+        shares[counted], weight[counted] = _denoised(
+            shares[counted], annotations.votes[rows[counted]]
+        )
+    return rows, shares, weight
+
+
+def _denoised(frequencies: Array, votes: Array) -> tuple[Array, Array]:
+    """A few votes look more peaked than their truth. Leave them the spread that the truth has.
+
+    Also return the part of each row's spread that is not sampling noise.
+    """
+    n, m = frequencies.shape
+    centre = (frequencies.mean(axis=0) * (n - 1) + 1 / m) / n
+    disagreement = (1 - (frequencies**2).sum(axis=1)) * votes / (votes - 1)
+    spread = ((frequencies - centre) ** 2).sum(axis=1).mean()
+    signal = max(spread - np.mean(disagreement / votes), 0.02 * spread, 1e-12)
+    reliability = signal / (signal + disagreement.mean() / votes)
+    return centre + np.sqrt(reliability)[:, None] * (frequencies - centre), reliability
+
+
+def reduced_like(shares: Array, cheap: "Annotations") -> "Annotations":
+    """Return the annotation that each distribution would have had from ``cheap``'s annotators.
+
+    Their rule (how many labels they mark, tie or leave out) is unknown, so each distribution
+    borrows the pattern of a real row: the narrowest the narrowest, and so on. One whose exact
+    ranking has a pattern that they use keeps that ranking.
+    """
+    patterns = cheap.take(_spread_over(np.arange(len(cheap)), _MOST_ROWS))
+    place = np.argsort(_by_breadth(shares))
+    borrowed = patterns.take(
+        _by_breadth(patterns.stated_shares)[(2 * place + 1) * len(patterns) // (2 * len(shares))]
+    )
+    hidden = np.isnan(borrowed.values)
+    source = np.argsort(np.where(hidden, 1, -borrowed.stated_shares), axis=1, kind="stable")
+    target = np.argsort(np.where(hidden, 1, -shares), axis=1, kind="stable")
+    values = np.empty_like(borrowed.values)
+    np.put_along_axis(values, target, np.take_along_axis(borrowed.values, source, axis=1), axis=1)
+    if (cheap.kind == RANKS).all():
+        own = replace(borrowed, values=rankdata(-shares, "min", axis=1) * (shares > 0) * 1.0)
+        is_usual = np.isin(_pattern_keys(own), _pattern_keys(patterns))
+        values[is_usual] = own.values[is_usual]
+    return replace(borrowed, values=values, reference=None)
+
+
+def _pattern_keys(annotations: "Annotations") -> Array:
+    """Return a number that is equal for rows that differ only in the order of their labels."""
+    rising = np.sort(np.where(np.isnan(annotations.values), -1, annotations.stated_shares), axis=1)
+    return (rising @ np.sqrt(np.arange(2, rising.shape[1] + 2))).round(9)
+
+
+def calibrated_shares(annotations: "Annotations") -> Array:
+    """Return the stated shares, with rankings and 0/1 rows corrected if any row is given in full."""
+    source = annotations if annotations.reference is None else annotations.reference
+    if not annotations.is_order.any() or source.is_order.all():
+        return annotations.stated_shares
+    _, shares, weight = full_rows(source)
+    if not len(shares):
+        return annotations.stated_shares
+    result = annotations.stated_shares.copy()
+    for kind in (RANKS, BINARY):
+        rows = np.flatnonzero((annotations.kind == kind) & annotations.usable)
+        examples = np.flatnonzero((source.kind == kind) & source.usable)
+        if rows.size and examples.size:
+            reduced = reduced_like(shares, source.take(_spread_over(examples, _MOST_ROWS)))
+            sharpness = Sharpness.fit(reduced.stated_shares, shares, weight, reduced.hidden)
+            hidden = None if annotations.hidden is None else annotations.hidden[rows]
+            result[rows] = sharpness.apply(result[rows], hidden)
+    return result
+
+
+def _by_breadth(shares: Array) -> Array:
+    return np.lexsort((entropy(shares).round(9), (shares > 0).sum(axis=1)))
+
+
+def _spread_over(rows: Array, most: int) -> Array:
+    return rows if len(rows) <= most else rows[np.arange(most) * len(rows) // most]
