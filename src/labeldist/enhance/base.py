@@ -16,8 +16,9 @@ from labeldist.models.distinct import merge_copies
 from labeldist.models.inputs import TrainingSet
 from labeldist.models.recipe_problem import scaled
 from labeldist.targets.annotations import Annotations
-from labeldist.targets.kinds import BINARY, RANKS
-from labeldist.targets.reduce import to_binary, to_ranks
+from labeldist.targets.kinds import BINARY
+from labeldist.targets.reduce import to_binary
+from labeldist.targets.sharpness import Sharpness, full_rows, reduced_like
 
 _STAND_IN_NEIGHBORS = 10
 
@@ -118,29 +119,44 @@ class Enhancer(AnnotatedEstimator):
         self.labels_ = data.annotations.labels
         data, place = merge_copies(data)
         data, self.scaling_ = scaled(data, self.standardize, self._dtype)
-        self.cheap_kind_ = "ranks" if (data.annotations.kind == RANKS).any() else "binary"
-        logical = Logical.fit(self._as_orders(data.annotations), data.weight)
+        logical = Logical.fit(_as_orders(data.annotations), data.weight)
         self.label_rate_ = logical.rate
         rough = self._fit(data.X, logical, data.weight)
-        return _keep_stated(rough, data.annotations)[place]
+        rows, shares, certainty = full_rows(data.annotations)
+        self.sharpness_ = None
+        if rows.size:
+            given = data.sample_weight[rows]
+            self.sharpness_ = Sharpness.fit(rough[rows], shares, certainty * given / given.mean())
+        return self._finished(rough, data.annotations)[place]
 
     def _answer(self, X: Matrix, annotations: Annotations) -> Array:
-        logical = Logical.of(self._as_orders(annotations), self.label_rate_)
-        return _keep_stated(self._shares(self.scaling_.apply(X, self._dtype), logical), annotations)
+        logical = Logical.of(_as_orders(annotations), self.label_rate_)
+        rough = self._shares(self.scaling_.apply(X, self._dtype), logical)
+        return self._finished(rough, annotations)
 
-    def _as_orders(self, annotations: Annotations) -> Annotations:
-        full = ~annotations.is_order & annotations.usable
-        if not full.any():
-            return annotations
-        reduce, kind = (to_ranks, RANKS) if self.cheap_kind_ == "ranks" else (to_binary, BINARY)
-        values, kinds = annotations.values.copy(), annotations.kind.copy()
-        values[full], kinds[full] = reduce(annotations.expected[full]), kind
-        return replace(annotations, values=values, kind=kinds)
+    def _finished(self, rough: Array, annotations: Annotations) -> Array:
+        shares = rough if self.sharpness_ is None else self.sharpness_.apply(rough)
+        return _keep_stated(shares, annotations)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags = TransformerTags()
         return tags
+
+
+def _as_orders(annotations: Annotations) -> Annotations:
+    """Give the rows that state shares the cheap annotation that the other rows' rule would."""
+    full = np.flatnonzero(~annotations.is_order & annotations.usable)
+    if not full.size:
+        return annotations
+    cheap = np.flatnonzero(annotations.is_order & annotations.usable)
+    values, kinds = annotations.values.copy(), annotations.kind.copy()
+    if cheap.size:
+        reduced = reduced_like(annotations.expected[full], annotations.take(cheap))
+        values[full], kinds[full] = reduced.values, reduced.kind
+    else:
+        values[full], kinds[full] = to_binary(annotations.expected[full]), BINARY
+    return replace(annotations, values=values, kind=kinds)
 
 
 def _keep_stated(recovered: Array, annotations: Annotations) -> Array:

@@ -69,7 +69,7 @@ class GLLE(Enhancer, stored_as="glle"):
             gram += features[rows].T @ (metric[rows] @ features)
         pull = features.T @ (weight[:, None] * logical.mean)
         # The jitter lets a ridge of 0 through when the intercept repeats the kernel's columns.
-        factor = linalg.cho_factor(gram + 1e-12 * weight.sum() * np.eye(len(gram)))
+        factor = linalg.cho_factor(gram + 1e-12 * gram.diagonal().max() * np.eye(len(gram)))
         stacked = linalg.cho_solve(factor, pull)
         if self.local:
             # The leading kernel features hold the rows' layout, and are dense for any X.

@@ -1,19 +1,24 @@
 """Enhancers that solve for every row's scores at once, over a neighbour graph."""
 
+import math
+
 import numpy as np
 from scipy import optimize, sparse
-from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import log_expit
 
 from labeldist._base.errors import check_number
 from labeldist._base.memory import check_memory
 from labeldist._base.types import Array, Matrix
+from labeldist._math.columns import beside
 from labeldist._math.graphs import Neighbors, graph_neighbors, heat_graph, lle_weights
+from labeldist._math.kernels import squared_norms
 from labeldist._math.simplex import softmax
 from labeldist.enhance.base import Enhancer
 from labeldist.enhance.logical import Logical
 
 _BYTES_PER_EDGE = 80
+_JITTER = 1e-4
+_TOLERANCE = 1e-9
 
 
 def _neighbors(X: Matrix, k: int, rng: np.random.Generator) -> Neighbors:
@@ -21,7 +26,12 @@ def _neighbors(X: Matrix, k: int, rng: np.random.Generator) -> Neighbors:
     n = X.shape[0]
     what = f"A graph of {n:,} rows with {k:,} neighbours each"
     check_memory(_BYTES_PER_EDGE * n * min(n, k), what, "Lower n_neighbors.")
-    return graph_neighbors(X, k, rng)
+    found = graph_neighbors(X, k, rng)
+    if n > k + 1 and not found.squared[:, -1].all():
+        # Among many equal rows, the first few would be everyone's neighbours. Noise spreads that.
+        size = _JITTER * np.sqrt(squared_norms(X).mean()) or 1.0
+        found = graph_neighbors(beside(X, [rng.normal(0, size, (n, 2))]), k, rng)
+    return found
 
 
 def affinities(
@@ -43,32 +53,29 @@ def affinities(
 class LabelPropagation(Enhancer, stored_as="label-propagation"):
     """softmax(F) at the fixed point F = alpha·SF + (1 − alpha)·L.
 
-    S holds the heat weights among ``n_neighbors`` neighbours, divided on both sides by the square
-    root of their sums. ``width`` is their σ; None takes the root mean square distance.
+    S averages over ``n_neighbors`` neighbours under heat weights, whose σ is ``width``; None takes
+    the root mean square distance. ``symmetric`` divides the weights on both sides by the root of
+    their sums instead, which sharpens the rows that have many neighbours.
     """
 
     alpha: float = 0.5
     n_neighbors: int = 20
     width: float | None = None
+    symmetric: bool = False
 
     _answers_new_rows = False
 
     def _fit(self, X: Matrix, logical: Logical, weight: Array) -> Array:
-        check_number("alpha", self.alpha, 0, 0.9999)
-        graph = affinities(X, weight, self.n_neighbors, self.width, self._rng())
-        degree = graph.sum(axis=1)
-        root = sparse.diags_array(1 / np.sqrt(np.where(degree > 0, degree, 1)))
-        spread = self.alpha * (root @ graph @ root)
-        # Solving for √weight·F keeps the system symmetric and lets heavy rows lead.
-        scale = np.sqrt(weight / weight.max())[:, None]
-        start = scale * logical.mean
-        system = LinearOperator(
-            (start.size, start.size),
-            lambda flat: flat - (spread @ flat.reshape(start.shape)).ravel(),
-            dtype=np.float64,
-        )
-        solved = cg(system, (1 - self.alpha) * start.ravel(), rtol=1e-10)[0]
-        return softmax(solved.reshape(start.shape) / scale)
+        check_number("alpha", self.alpha, 0, 0.999)
+        squares = (weight / weight.max()) ** 2
+        graph = affinities(X, squares, self.n_neighbors, self.width, self._rng())
+        graph += sparse.diags_array((graph.sum(axis=1) < 1e-300) * 1.0)  # an outlier keeps its own
+        inverse = sparse.diags_array(graph.sum(axis=1) ** (-0.5 if self.symmetric else -1))
+        spread = self.alpha * (inverse @ graph @ inverse if self.symmetric else inverse @ graph)
+        scores, own = logical.mean, (1 - self.alpha) * logical.mean
+        for _ in range(math.ceil(math.log(_TOLERANCE, self.alpha)) if self.alpha else 0):
+            scores = spread @ scores + own
+        return softmax(scores)
 
 
 class ManifoldLearning(Enhancer, stored_as="manifold-learning"):

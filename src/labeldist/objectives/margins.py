@@ -13,7 +13,7 @@ from labeldist.targets.annotations import Annotations
 
 @dataclass(frozen=True)
 class SoftHinge(Loss):
-    """Σ_j d_j·(1 − f_j)₊² + (1 − d_j)·(1 + f_j)₊²: the mean squared hinge of a label drawn from d."""
+    """Σ_j d_j·(1 − f_j)₊² + (1 − d_j)·(1 + f_j)₊²: the mean loss of a label drawn from d."""
 
     def value_and_gradient(self, scores: Array, shares: Array) -> tuple[Array, Array]:
         below, above = np.maximum(1 - scores, 0), np.maximum(1 + scores, 0)

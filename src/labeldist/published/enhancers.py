@@ -67,8 +67,8 @@ publish(
     family=_FAMILY,
     citation=_XU,
     summary="Label propagation over the neighbour graph.",
-    departures="The graph joins 20 neighbours, at a width that follows the data. The source joins "
-    "all rows, with width=1, standardize=False.",
+    departures="The graph joins 20 neighbours, at a width that follows the data, and averages over "
+    "them. The source joins all rows, with width=1, symmetric=True, standardize=False.",
 )(LabelPropagation)
 
 publish(

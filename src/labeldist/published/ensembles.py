@@ -151,6 +151,7 @@ class ShallowSLDL(Wrapper, stored_as="shallow-s-ldl"):
     def _fit(self, data: TrainingSet) -> None:
         check_number("n_masks", self.n_masks, whole=True)
         check_number("overlap", self.overlap)
+        data = merge_copies(data)[0]
         rng, shares = self._rng(), data.annotations.expected
         folds = splits(data, self.cv, rng)
         wanted = self.n_masks and folds

@@ -1,6 +1,5 @@
 """LDLF: a forest of soft trees that one network routes."""
 
-
 import numpy as np
 from scipy import sparse
 
