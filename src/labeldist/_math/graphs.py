@@ -11,6 +11,8 @@ from labeldist._math.arrays import row_blocks
 
 _SPARE = 6
 _TREE_FEATURES = 7
+_DENSE_CELLS = 1 << 24
+_DENSE_ABOVE = 0.025
 _EXACT_ROWS = 20_000
 _CELL_ROWS = 3000
 _CELL_TREES = 4
@@ -178,7 +180,15 @@ class _Products:
         self.run = max(1, int(np.sqrt(self.n_rows / listed / 2)))
         self.n_runs = -(-self.n_rows // self.run)
         if sparse.issparse(X):
-            self.rows = sparse.hstack([-2 * X, (X * X).sum(axis=1)[:, None]], format="csr")
+            # The few fullest columns cause nearly all the work, and dense products do that faster.
+            filled = np.bincount(X.indices, minlength=self.n_features)
+            fullest = np.argsort(-filled, kind="stable")[: _DENSE_CELLS // self.n_rows]
+            self.common = np.sort(fullest[filled[fullest] > _DENSE_ABOVE * self.n_rows])
+            self.rows = np.c_[-2 * X[:, self.common].toarray(), (X * X).sum(axis=1)]
+            self.rare = -2 * X
+            self.rare.data[np.isin(X.indices, self.common)] = 0
+            self.rare.eliminate_zeros()
+            self.rare = self.rare.T.tocsr()
             return
         # A value from the data as origin keeps whole numbers whole, and so keeps ties exact.
         sample = np.sort(X[:: max(1, self.n_rows // 64)], axis=0)
@@ -191,7 +201,7 @@ class _Products:
                 self.rows[rows, -1] = np.einsum("ij,ij->i", centred, centred)
 
     def blocks(self, n_queries: int) -> list[slice]:
-        width = self.n_features * (1 if sparse.issparse(self.rows) else self.listed // 4 + 1)
+        width = self.rows.shape[1] * (self.listed // 4 + 1)
         return list(row_blocks(n_queries, min(max(self.n_rows, width), 1 << 17), 1 << 21))
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -202,11 +212,10 @@ class _Products:
         scores[self.n_rows :] = np.inf
         if sparse.issparse(points):
             own = (points * points).sum(axis=1)
-            extended = sparse.hstack([points, np.ones((count, 1))], format="csr").T
-            if self.n_features <= 4 * self.n_rows and self.rows.nnz < 64 * self.n_rows:
-                scores[: self.n_rows] = self.rows @ extended.toarray(order="C")
-            else:
-                (self.rows @ extended.tocsr()).toarray(out=scores[: self.n_rows])
+            extended = np.c_[points[:, self.common].toarray(), np.ones(count)]
+            np.matmul(self.rows, extended.T, out=scores[: self.n_rows])
+            rest = (points @ self.rare).tocoo()
+            scores.ravel()[rest.col * np.intp(count) + rest.row] += rest.data
         else:
             centred = points - self.origin
             own = np.einsum("ij,ij->i", centred, centred)
