@@ -231,6 +231,13 @@ def test_mistakes_are_refused_before_any_fit(seen, other, options, message):
     assert not seen
 
 
+def test_a_pair_takes_its_kind_from_target():
+    votes = generate(90, 4, 3, target="counts")
+    assert compare(LINEAR, (votes.X, votes.y), target="counts", repeats=1).means().iloc[0, 0] < 0.2
+    with pytest.raises(ld.InputError, match="only for a pair"):
+        compare(LINEAR, DATA, target="ranks")
+
+
 def test_a_fault_in_a_later_data_set_is_found_first(seen):
     with pytest.raises(ld.TargetError, match=r"^second: .*counts"):
         compare(Spy(), {"first": DATA, "second": (DATA.X, generate(90, target="counts").y)})

@@ -56,7 +56,7 @@ def fits(tmp_path, monkeypatch):
 def test_workers_give_the_same_numbers_and_outlive_a_crash(serial):
     class Crashing(BaseEstimator):
         def fit(self, X, y):
-            if not (X == first_row).all(axis=1).any():
+            if not (first_row == X).all(axis=1).any():
                 os._exit(1)
             return self
 
@@ -73,10 +73,26 @@ def test_workers_give_the_same_numbers_and_outlive_a_crash(serial):
 
 def test_a_dask_cluster_gives_the_same_numbers(serial):
     distributed = pytest.importorskip("distributed")
+
+    class Located(BaseEstimator):
+        def __init__(self, process="auto"):
+            self.process = process
+
+        def fit(self, X, y):
+            self.process_ = os.getpid()
+            return self
+
+        def predict(self, X):
+            return np.full((len(X), 3), 1 / 3)
+
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(n_workers=2, scheduler_port=0, **options) as cluster:
         found = compare(MODELS, DATA, repeats=3, scheduler=cluster.scheduler_address)
         assert cluster.scheduler.n_tasks >= 9
+        cluster.scale(1)
+        cluster.sync(cluster._correct_state)
+        alone = compare(Located(), DATA, repeats=1, scheduler=cluster.scheduler_address)
+    assert alone.scores.chosen[0]["process"] != os.getpid()
     assert_frame_equal(numbers(found), numbers(serial), check_exact=True)
 
 

@@ -25,6 +25,7 @@ def compare(
     models: Any,
     data: Any,
     *,
+    target: str = "distribution",
     folds: Any = None,
     repeats: int | None = None,
     test_size: float | None = None,
@@ -49,8 +50,10 @@ def compare(
         Names such as "dram" or "AA-kNN", estimators and :class:`Candidate` objects: one, a list,
         or a dict that names them. "GT+NAME" learns from the truth where the others do not.
     data
-        A :class:`~labeldist.datasets.Dataset`, a pair ``(X, distributions)``, a .mat file, a
+        A :class:`~labeldist.datasets.Dataset`, a pair ``(X, y)``, a .mat file, a
         folder of them or a standard set's name: one, a list, or a dict that names them.
+    target
+        The kind of ``y`` in a pair. Other data states its own.
     folds, repeats, test_size
         By default, ten random splits with 30% of the rows for testing. ``folds`` is a number of
         folds, run once unless ``repeats`` says more, or a scikit-learn splitter.
@@ -87,7 +90,7 @@ def compare(
     named = None if isinstance(measures, str) and measures in ("main", "all") else _named(measures)
 
     plans: list[tuple[Material, list[Split], list[metrics.Measure]]] = []
-    for dataset in _datasets(data):
+    for dataset in _datasets(data, target):
         try:
             material = prepare(dataset, reduce, drop_ties, embed)
             splits = protocol.splits(len(material), material.groups)
@@ -144,12 +147,14 @@ def _reference(wanted: str | None, candidates: Mapping[str, Candidate]) -> str:
     return by_folded[folded(wanted)]
 
 
-def _datasets(data: Any) -> list[Dataset]:
+def _datasets(data: Any, target: str) -> list[Dataset]:
     if isinstance(data, Mapping):
-        found = [replace(each, name=str(name)) for name in data for each in _entry(data[name])]
+        found = [
+            replace(each, name=str(name)) for name in data for each in _entry(data[name], target)
+        ]
     else:
         is_many = isinstance(data, list) or (isinstance(data, tuple) and not _is_pair(data))
-        found = [each for entry in (data if is_many else [data]) for each in _entry(entry)]
+        found = [each for entry in (data if is_many else [data]) for each in _entry(entry, target)]
     if not found:
         raise InputError("There is no data to compare on. Give at least one data set.")
     names = [each.name for each in found]
@@ -165,13 +170,17 @@ def _is_pair(entry: Any) -> bool:
     return not isinstance(entry[0], Dataset | str | os.PathLike | tuple)
 
 
-def _entry(entry: Any) -> list[Dataset]:
-    if isinstance(entry, Dataset):
-        return [entry]
-    if isinstance(entry, str | os.PathLike):
-        return read(entry)
+def _entry(entry: Any, target: str) -> list[Dataset]:
     if _is_pair(entry):
-        return [Dataset(*entry)]
+        return [Dataset(entry[0], entry[1], target)]
+    if isinstance(entry, Dataset | str | os.PathLike):
+        found = [entry] if isinstance(entry, Dataset) else read(entry)
+        for each in (each for each in found if target not in ("distribution", each.target)):
+            raise InputError(
+                f"{each.name} holds the kind {each.target!r}, and target is only for a pair "
+                "(X, y). State the kind in the Dataset, or use reduce."
+            )
+        return found
     raise InputError(
         f"A data set is a Dataset, a tuple (X, y), a .mat file or a standard set's name, not "
         f"a {type(entry).__name__}."
@@ -180,7 +189,7 @@ def _entry(entry: Any) -> list[Dataset]:
 
 def _named(measures: str | Iterable[str | metrics.Measure]) -> list[metrics.Measure]:
     is_one = isinstance(measures, str | metrics.Measure)
-    found = list(map(metrics.get, [measures] if is_one else measures))  # type: ignore[list-item]
+    found = list(map(metrics.get, [measures] if is_one else measures))  # type: ignore[arg-type]
     if not found:
         raise InputError("There is no measure to score by. Name at least one.")
     return list({measure.name: measure for measure in found}.values())

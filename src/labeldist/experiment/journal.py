@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+import secrets
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, is_dataclass
 from functools import cache, partial
 from pathlib import Path
-from types import CodeType, FunctionType
+from pickle import PicklingError
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import joblib
@@ -100,24 +102,28 @@ def _described(value: Any, open_ids: set[int]) -> Any:
         rows = pd.util.hash_pandas_object(value.astype(_hashable_types(value)), index=False)
         return inner([value.columns.tolist(), rows.to_numpy()])
     if sparse.issparse(value):
-        value = value.tocsr()
+        value = sparse.csr_array(value)  # type: ignore[call-overload]
         return inner([value.shape, value.data, value.indices, value.indptr])
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return value.shape, value.dtype.str, hashlib.sha256(np.ascontiguousarray(value)).digest()
+        return (
+            value.shape,
+            value.dtype.str,
+            hashlib.sha256(np.ascontiguousarray(value).data).digest(),
+        )
     if isinstance(value, list | tuple | np.ndarray):
         return list(map(inner, value))
     if isinstance(value, set | frozenset):
         return sorted(repr(inner(each)) for each in value)
     if isinstance(value, Mapping):
         return [(inner(key), inner(each)) for key, each in value.items()]
-    if isinstance(value, np.random.Generator | np.random.RandomState):
-        return joblib.hash(value)
+    if isinstance(value, ModuleType):
+        return value.__name__
     if isinstance(value, CodeType):
         return inner([value.co_code, value.co_consts, value.co_names])
     if isinstance(value, partial):
         return inner([value.func, value.args, value.keywords])
     if isinstance(value, FunctionType):
-        enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
+        enclosed = [each.cell_contents for each in value.__closure__ or () if each != CellType()]
         read = [value.__globals__.get(name) for name in value.__code__.co_names]
         own = [each for each in read if getattr(each, "__globals__", None) is value.__globals__]
         constants = [each for each in read if isinstance(each, str | float | int | tuple)]
@@ -126,9 +132,12 @@ def _described(value: Any, open_ids: set[int]) -> Any:
         return source, inner(code if source else [code, own])
     if isinstance(value, type):
         return [_class_parts(cls, inner) for cls in value.__mro__]
-    if hasattr(value, "get_params"):
-        return inner([type(value), value.get_params(deep=False)])
-    return inner([type(value), vars(value)]) if hasattr(value, "__dict__") else repr(value)
+    if hasattr(value, "fit") or is_dataclass(value):
+        return inner([type(value), vars(value) if hasattr(value, "__dict__") else repr(value)])
+    try:
+        return inner(type(value)), joblib.hash(value)
+    except (PicklingError, TypeError, AttributeError):
+        return secrets.token_hex()  # what cannot be recognised is never taken for done
 
 
 def _hashable_types(frame: pd.DataFrame) -> dict[Any, type]:

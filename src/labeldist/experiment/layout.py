@@ -78,7 +78,8 @@ def _data_tables(comparison: "Comparison", data: "DataResults", width: int) -> l
         if start + width >= len(headings):
             part["CPU s"] = [_seconds(data.seconds(model)) for model in comparison.models]
         rows = list(zip(comparison.models, *part.values(), strict=True))
-        found.append(Table(f"{data.name}, continued" if start else title, ["Method", *part], rows))
+        own_title = f"{data.name}, continued" if start else title
+        found.append(Table(own_title, ["Method", *part], rows, continues=start > 0))
     return found
 
 

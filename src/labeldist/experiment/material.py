@@ -72,6 +72,9 @@ class Material:
     def __len__(self) -> int:
         return len(self.truth.cells)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_encoded": {}}  # of no use to a worker with another split
+
     def features(self, train: Array, test: Array) -> tuple[Any, Any]:
         """Return fresh matrices for these rows. Methods in a row share one encoding of a split."""
         if not isinstance(self.X, pd.DataFrame):

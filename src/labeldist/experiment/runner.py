@@ -3,12 +3,15 @@
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from functools import partial
 from pickle import PicklingError
 
 import joblib
 from threadpoolctl import threadpool_limits
 
 from labeldist._base import progress
+from labeldist._base.cluster import connect
 from labeldist._base.errors import InputError, check_number
 from labeldist.experiment.journal import Journal
 from labeldist.experiment.material import Material
@@ -19,6 +22,7 @@ Work = Mapping[str, tuple[Trial, Material]]
 # Starting workers costs about this long, so "auto" starts them only for work that outlasts it.
 _WORKER_START_SECONDS = 3.0
 _MOST_AUTO_WORKERS = 8
+_DIED = Outcome(error="its process died, by a crash or for lack of memory")
 
 
 def check_jobs(n_jobs: int | str) -> None:
@@ -45,10 +49,7 @@ def _outcomes(
     work: Work, n_jobs: int | str, scheduler: str | None
 ) -> Iterator[tuple[str, Outcome]]:
     if scheduler is not None:
-        from labeldist._base.cluster import connect
-
-        with connect(scheduler) as client, joblib.parallel_config(backend="dask", client=client):
-            yield from _on_workers(work, -1)
+        yield from _on_cluster(work, scheduler)
         return
     cores = joblib.cpu_count(only_physical_cores=n_jobs == "auto") if n_jobs != 1 else 1
     workers = {"auto": min(cores, _MOST_AUTO_WORKERS), -1: cores}.get(n_jobs) or int(n_jobs)
@@ -63,8 +64,7 @@ def _outcomes(
             if workers > 1 and elapsed > 1 and expected > 3 * _WORKER_START_SECONDS:
                 break
     if left:
-        with joblib.parallel_config(backend="loky", inner_max_num_threads=1):
-            yield from _on_workers(left, workers)
+        yield from _on_workers(left, workers)
 
 
 def _run(key: str, trial: Trial, material: Material) -> tuple[str, Outcome]:
@@ -75,30 +75,64 @@ def _run(key: str, trial: Trial, material: Material) -> tuple[str, Outcome]:
 
 def _on_workers(work: Work, n_jobs: int) -> Iterator[tuple[str, Outcome]]:
     """A trial that kills its worker takes others down too, so the suspects are rerun alone."""
-    left, suspects = dict(work), 0
+    left, suspects, in_flight = dict(work), 0, 2 * n_jobs
     while left:
-        batch = list(left.items())[:1] if suspects else list(left.items())
-        parallel = joblib.Parallel(
-            n_jobs, return_as="generator_unordered", batch_size=1, pre_dispatch="2 * n_jobs"
-        )
+        batch = list(left.items())[: 1 if suspects else None]
+        with joblib.parallel_config(backend="loky", inner_max_num_threads=1):
+            parallel = joblib.Parallel(
+                n_jobs, return_as="generator_unordered", batch_size=1, pre_dispatch=in_flight
+            )
         try:
             for key, outcome in parallel(joblib.delayed(_run)(key, *each) for key, each in batch):
                 del left[key]
                 yield key, outcome
         except PicklingError as error:
             raise InputError(
-                f"A method cannot be sent to the workers: {error} Run with n_jobs=1."
+                f"A method cannot be sent to the workers. {error} Run with n_jobs=1."
             ) from error
-        except Exception as error:
-            if not _is_worker_death(error):
-                raise
+        except BrokenProcessPool:
             if len(batch) > 1:
-                suspects = 2 * joblib.effective_n_jobs(n_jobs)
+                suspects = in_flight
                 continue
             del left[batch[0][0]]
-            yield batch[0][0], Outcome(error="its process died, by a crash or for lack of memory")
+            yield batch[0][0], _DIED
         suspects = max(suspects - 1, 0)
 
 
-def _is_worker_death(error: Exception) -> bool:
-    return isinstance(error, BrokenProcessPool) or type(error).__name__ == "KilledWorker"
+def _on_cluster(work: Work, address: str) -> Iterator[tuple[str, Outcome]]:
+    """Submit directly: joblib's back end runs here, unasked, when a cluster has one thread."""
+    with connect(address) as client:
+        from distributed import KilledWorker, as_completed
+
+        # As a task, each data set is sent once and, unlike scattered data, outlives its workers.
+        distinct = {id(material): material for _, material in work.values()}
+        sent = {key: client.submit(_Parcel(each), pure=False) for key, each in distinct.items()}
+        batches = [list(work)]
+        for batch in batches:
+            keys = {}
+            for key in batch:
+                trial, material = work[key]
+                keys[client.submit(partial(_run, key, trial), sent[id(material)], pure=False)] = key
+            for future in as_completed(keys):
+                try:
+                    yield future.result()
+                except KilledWorker:  # Dask blames every task that the worker held
+                    if len(batch) == 1:
+                        yield keys[future], _DIED
+                    else:
+                        batches.append([keys[future]])
+                except ImportError as error:
+                    raise InputError(
+                        f"The workers at {address} lack a package ({error}). Install labeldist "
+                        "and each method's own packages there."
+                    ) from error
+
+
+@dataclass(frozen=True)
+class _Parcel:
+    """A task that returns its data. Dask would take an argument apart in search of futures."""
+
+    material: Material
+
+    def __call__(self) -> Material:
+        return self.material

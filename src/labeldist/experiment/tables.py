@@ -28,12 +28,13 @@ class Best(str):
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are plain text, numbers or None."""
+    """Cells are plain text, numbers or None. A table that ``continues`` has more of the last."""
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
     note: str = ""
+    continues: bool = False
 
     def __str__(self) -> str:
         parts = [

@@ -1,6 +1,7 @@
 """Figures of experiments: the critical-difference diagram, and the charts of a reproduction."""
 
 import math
+import textwrap
 
 import numpy as np
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
@@ -63,15 +64,16 @@ def chart(*charts: Chart) -> Figure:
     if not charts:
         raise InputError("There is no chart to draw.")
     n_columns, n_lines = min(len(charts), 2), math.ceil(len(charts) / 2)
-    drawn = Figure(figsize=(style.WIDTH / 2 * n_columns, 3.5 * n_lines), layout="constrained")
+    drawn = Figure(figsize=(style.WIDTH / 2 * n_columns, 3.5 * n_lines))
+    drawn.set_layout_engine("constrained", h_pad=0.12, w_pad=0.1)
     for place, each in enumerate(charts, 1):
         axes = drawn.add_subplot(n_lines, n_columns, place)
-        for number, (name, (xs, ys)) in enumerate(each.series.items()):
+        for number, (xs, ys) in enumerate(each.series.values()):
             colour = style.LINES[number % len(style.LINES)]
             marker = "o" if len(xs) <= 20 else ""
-            axes.plot(xs, ys, marker=marker, ms=4, color=colour, label=short(name, 44))
+            axes.plot(xs, ys, marker=marker, ms=4, color=colour)
         axes.set(xlabel=each.x_label, ylabel=each.y_label)
-        axes.set_title(each.title, loc="left", wrap=True)
+        axes.set_title(textwrap.fill(each.title, 52), loc="left")
         if all(np.asarray(xs).dtype.kind == "i" for xs, _ in each.series.values()):
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         for is_log, set_scale, axis in (
@@ -83,5 +85,5 @@ def chart(*charts: Chart) -> Figure:
                 axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
                 axis.set_minor_formatter(NullFormatter())
         axes.grid(color=style.RULE, lw=0.5)
-        axes.legend(fontsize=8.5)
+        axes.legend(axes.lines, [short(name, 44) for name in each.series], fontsize=8.5)
     return drawn

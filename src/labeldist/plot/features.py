@@ -29,15 +29,16 @@ def importance(moves: pd.DataFrame, *, count: int = 15) -> Figure:
     columns = np.sort(np.argsort(-sizes.sum(axis=0), kind="stable")[:_MOST_LABELS])
     sizes, trends = sizes[np.ix_(rows, columns)], trends[np.ix_(rows, columns)]
     features = [short(name, 30) for name in moves.index[rows]]
-    labels = [short(all_names[column], 22) for column in columns]
 
     left = 0.25 + 0.075 * max(map(len, features))
-    cell, line = min((style.WIDTH - left - 0.1) / len(labels), 1.5), 0.28
+    cell, line = min((style.WIDTH - left - 0.1) / len(columns), 1.5), 0.28
     size = min(9, cell * 62)
+    length = int(cell * 118 / size) - 1 if cell > 1.1 else 22
+    labels = [short(all_names[column], length) for column in columns]
     longest = max(map(len, labels)) * size / 118
     is_level = longest < cell
     top = 0.35 if is_level else 0.2 + longest
-    width, bottom = max(left + cell * len(labels) + 0.1, 6.2), top + line * len(rows)
+    width, bottom = max(left + cell * len(columns) + 0.1, 6.2), top + line * len(rows)
     drawn, axes = style.blank_axes(width, bottom + 0.5)
 
     kinds = np.where(trends > _CLEAR_TREND, 0, np.where(trends < -_CLEAR_TREND, 1, 2))

@@ -10,7 +10,7 @@ from labeldist._base.types import Array, TableLike
 from labeldist.metrics import inputs
 from labeldist.targets.annotations import Annotations
 
-_TRUTH_NAMES = {
+_TRUTH_NAMES: dict[tuple[str, ...], str] = {
     ("counts",): "share of the votes",
     ("ranks",): "share implied by the ranking",
     ("binary",): "share implied by the 0/1 labels",

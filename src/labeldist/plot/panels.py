@@ -53,7 +53,7 @@ def shares(
         frames.append(box(x, y, side, side))
         points.append(placed[:: len(placed) // n_points + 1])
         trends.append(_trend(placed))
-        title = short(names[label], int(side * 125 / (size + 1)))
+        title = short(names[label], int(side * 110 / (size + 1)))
         axes.text(x, y - 0.07, title, size=size + 1, weight="bold")
         mark = {"size": size - 1, "color": style.MUTED}
         axes.text(x - 0.04, y, percent(high), ha="right", va="top", **mark)
@@ -134,5 +134,5 @@ def _trend(points: Array) -> Array:
     if n_bins < 2:
         return np.empty((0, 2))
     edges = np.quantile(points[:, 0], np.arange(1, n_bins) / n_bins)
-    _, x, y, _ = binned_means(*points.T, np.searchsorted(edges, points[:, 0]))
+    _, x, y, _ = binned_means(points[:, 0], points[:, 1], np.searchsorted(edges, points[:, 0]))
     return np.column_stack([x, y])

@@ -99,7 +99,7 @@ def simplex(
 ) -> Figure:
     """Draw rows of three labels in a triangle, where each corner is 100% of one label.
 
-    Lines join the truth and the prediction of a sample of the rows.
+    Equal rows make one larger point. Lines join the truth and the prediction of some rows.
     """
     pairs = Pairs.read(y_true, y_pred, target, unranked)
     if pairs.truth.n_labels != 3:
@@ -123,7 +123,10 @@ def simplex(
         (true, style.ACCENT, pairs.truth_name),
         (predicted, style.PREDICTED, "predicted"),
     ):
-        axes.plot(*points.T, "o", color=colour, ms=3.4, mew=0, alpha=0.55, label=name, zorder=1.5)
+        spots, counts = np.unique(points[~np.isnan(points[:, 0])], axis=0, return_counts=True)
+        areas = 11 * counts ** min(1, np.log(30) / np.log(counts.max(initial=2)))
+        axes.scatter(*spots.T, areas, colour, lw=0, alpha=0.5)
+        axes.plot([], [], "o", color=colour, ms=3.4, label=name)
     places = ((-0.15, 0.25, "left"), (0.15, 0.25, "right"), (0, -0.12, "center"))
     for name, corner, (right, down, align) in zip(pairs.labels, corners, places, strict=True):
         axes.text(corner[0] + right, corner[1] + down, short(name, 24), ha=align, weight="bold")

@@ -40,10 +40,10 @@ def _joined(child: Any) -> str:
     return f"<b>{text}</b>" if isinstance(child, Best) else text
 
 
-def table(header: Sequence[Any], rows: Iterable[Sequence[Any]], *, align: str = "right") -> Html:
+def table(header: Sequence[Any], rows: Iterable[Sequence[Any]], *, style: str = "") -> Html:
     head = tag("thead", tag("tr", [tag("th", cell, scope="col") for cell in header]))
     body = tag("tbody", [tag("tr", [tag("td", cell) for cell in row]) for row in rows])
-    return tag("div", tag("table", head, body, class_=align), class_="scroll")
+    return tag("div", tag("table", head, body, class_=style), class_="scroll")
 
 
 def picture(drawn: Any, description: str) -> Html:

@@ -25,6 +25,10 @@ from labeldist.report.rows import worst_rows
 _KINDS = {"distribution": "distributions", "counts": "vote counts", "ranks": "rankings"}
 _KINDS |= {"binary": "0/1 labels", "scores": "scores"}
 _FEATURES_DRAWN = 15
+_NO_AMOUNTS = (
+    "An order gives no amounts, so a row stands at the mean of the distributions that agree with "
+    "it: look for a rising line, not for the diagonal."
+)
 
 
 def write_report(
@@ -138,14 +142,14 @@ def _named_features(X: TableLike, names: pd.Index) -> pd.DataFrame | None:
 
 def _panels(pairs: Pairs) -> list[Any]:
     about = (
-        "Each point is a row, and a perfect model puts it on the dashed diagonal. The orange line "
-        f"is the mean {pairs.truth_name} of rows with about the same prediction."
+        "Each point is a row. The orange line is the mean of rows with about the same prediction."
     )
     if pairs.truth.is_order.any():
-        about += (
-            " An order gives no amounts, so a row stands at the mean of the distributions that "
-            "agree with it: look for a rising line, not for the diagonal."
-        )
+        about += f" {_NO_AMOUNTS}"
+    elif 0 < np.median(pairs.truth.votes) < 100:
+        about += " It should follow the diagonal; with so few votes, the points scatter anyway."
+    else:
+        about += " A perfect model puts every point on the dashed diagonal."
     if pairs.truth.n_labels > MOST_PANELS:
         about += f" These are the {MOST_PANELS} labels with the largest shares."
     drawn = plot.shares(pairs.truth, pairs.predicted)
@@ -153,9 +157,10 @@ def _panels(pairs: Pairs) -> list[Any]:
 
 
 def _calibration(pairs: Pairs) -> Any:
-    about = (
-        "Where the model says 30%, is the share 30% on average? Points above the diagonal are "
-        "predicted too low, and points below it too high. All labels are pooled."
+    about = "Are the predicted shares right on average, over all labels? " + (
+        "An order gives no amounts, so only the rise of this line tells."
+        if pairs.truth.is_order.any()
+        else "Points above the diagonal are predicted too low, and points below it too high."
     )
     line = plot.calibration(pairs.truth, pairs.predicted)
     if pairs.truth.n_labels == 3:

@@ -18,7 +18,7 @@ _TEXTS, _TABLES, _FIGURES = (
     (".csv", ".tsv", ".xlsx"),
     (".svg", ".png", ".pdf"),
 )
-_MOST_DIAGRAMS = 4
+_MOST_DIAGRAMS = 10
 
 
 def check_suffix(path: PathLike) -> str:
@@ -80,21 +80,24 @@ def _figure(results: Any) -> Any:
 
 def _write_page(results: Any, path: PathLike) -> None:
     from labeldist import plot
-    from labeldist.report.markup import bullets, picture, quiet, table, write_page
+    from labeldist.report.markup import bullets, picture, quiet, table, tag, write_page
 
     is_comparison = _is_comparison(results)
     tables = results.tables() if is_comparison else results.tables
-    sections: list[tuple[str, Any]] = [
-        (each.title, [table(each.header, each.rows, align="left"), quiet(each.note)])
-        for each in tables
-    ]
+    sections: list[tuple[str, list[Any]]] = []
+    for each in tables:
+        if not each.continues:
+            sections.append((each.title, []))
+        style = "left dense" if len(each.header) > 6 else "left"
+        sections[-1][1].extend([table(each.header, each.rows, style=style), quiet(each.note)])
     if is_comparison and len(results.models) > 1:
-        diagrams = [
+        first, *others = (
             picture(plot.critical_difference(results, name), f"Average ranks by {name}")
             for name in results.measures[:_MOST_DIAGRAMS]
-        ]
+        )
         about = "Further left is better. A bar joins methods that the tests cannot tell apart."
-        sections.insert(0, ("Critical differences", [quiet(about), diagrams]))
+        more = tag("details", tag("summary", "By other measures"), others) if others else None
+        sections.insert(0, ("Critical differences", [quiet(about), first, more]))
     elif not is_comparison and results.charts:
         about = "; ".join(each.title for each in results.charts)
         notes = dict.fromkeys(each.note for each in results.charts if each.note)

@@ -79,7 +79,7 @@ def _value(cell: Any) -> str:
     if pd.isna(cell) is True:
         return "(empty)"
     if isinstance(cell, float | np.floating):
-        return f"{cell:.0f}" if 1e4 <= abs(cell) < 1e15 else f"{cell:.4g}"
+        return f"{cell:.0f}" if 1e4 <= abs(float(cell)) < 1e15 else f"{cell:.4g}"
     text = " ".join(str(cell).split())
     text = text.removesuffix(" 00:00:00") if isinstance(cell, pd.Timestamp) else text
     return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"

@@ -15,19 +15,19 @@ from labeldist.workflow.evaluation import Evaluation
 _OPEN_LABEL_TABLE, _MOST_LABEL_ROWS = 12, 500
 _HEADLINES = {
     "kl": "KL divergence",
-    "chebyshev": "Largest gap in a row",
+    "chebyshev": "Largest gap",
     "spearman": "Rank correlation",
-    "auc": "AUC within a row",
+    "auc": "AUC in a row",
     "top_label_accuracy": "Right top label",
-    "jaccard": "Overlap of label sets",
+    "jaccard": "Overlap of sets",
 }
 _IN_WORDS = {
-    "kl": "information lost by using the prediction for the truth",
-    "chebyshev": "largest gap between a true and a predicted share",
-    "clark": "gaps relative to the shares' sizes, root of the sum of squares",
-    "canberra": "gaps relative to the shares' sizes, summed",
-    "cosine": "cosine of the angle between truth and prediction",
-    "intersection": "the part of the distribution that both have in common",
+    "kl": "information that the prediction loses",
+    "chebyshev": "largest gap on any label in a row",
+    "clark": "root of the summed squares of relative gaps",
+    "canberra": "sum of the gaps, each relative to its shares",
+    "cosine": "cosine between truth and prediction",
+    "intersection": "the part that both have in common",
     "jensen_shannon": "a symmetric, bounded relative of KL",
 }
 
@@ -72,7 +72,7 @@ def _card(evaluation: Evaluation, name: str) -> Any:
         "div",
         tag("h3", _HEADLINES.get(name, name), tag("small", f"{better} is better")),
         tag("strong", evaluation.measures[name]),
-        tag("small", " · ".join(facts)),
+        [tag("div", tag("small", fact)) for fact in facts],
         class_="card",
     )
 
@@ -111,7 +111,7 @@ def measure_table(evaluation: Evaluation, weighted: bool) -> list[Any]:
 
 def _described(measure: metrics.Measure) -> list[Any]:
     words = _IN_WORDS.get(measure.name, measure.summary).replace("`", "")
-    return [heading(measure), tag("div", tag("small", words))]
+    return [tag("span", heading(measure), class_="name"), " ", tag("small", words)]
 
 
 def _bound(certificate: Any) -> list[Any]:

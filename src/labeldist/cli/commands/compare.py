@@ -1,11 +1,12 @@
 """``labeldist compare``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
 from labeldist._base.errors import InputError
+from labeldist._base.values import parse_value
 from labeldist.cli.data_flags import DataFlags, DataPath
 from labeldist.cli.results import OutputFlags
 from labeldist.cli.settings import parse_settings
@@ -88,21 +89,13 @@ def compare(
     if not data:
         raise InputError("Name the data to compare on: a file, a folder or a standard set.")
     outputs.check([*data, flags.join, checkpoint])
-    settings = parse_settings(set)
-    grid = {
-        name: list(values) if isinstance(values, tuple | list) else str(values).split(",")
-        for name, values in parse_settings(tune).items()
-    }
 
     from labeldist import experiment
-    from labeldist._base.values import parse_value
     from labeldist.experiment.candidates import BASELINE, gather, split_list
     from labeldist.experiment.reading import read
 
-    grid = {
-        name: [parse_value(v) if isinstance(v, str) else v for v in grid[name]] for name in grid
-    }
-    candidates = gather(list(models), settings, grid)
+    grid = {name: _choices(value) for name, value in parse_settings(tune).items()}
+    candidates = gather(list(models), parse_settings(set), grid)
     named = [name for each in measures for name in split_list(each)] or ["main"]
     spec, options = flags.spec(), flags.options()
     comparison = experiment.compare(
@@ -126,3 +119,10 @@ def compare(
     scored = [each["model"] for each in comparison.records if not each["failed"]]
     if len(candidates) > 1 and all(name == BASELINE for name in scored):
         raise InputError(f"Every method failed. The first: {comparison.failures[0]['error']}")
+
+
+def _choices(value: Any) -> list[Any]:
+    """0.1,1 arrives as a tuple, but auto,0.1 as text."""
+    if isinstance(value, str):
+        return list(map(parse_value, value.split(",")))
+    return list(value) if isinstance(value, tuple | list) else [value]
