@@ -22,7 +22,7 @@ from dram import DRAMLN  # noqa: E402
 ranks = arrays["ranks"]
 ascending = [np.argsort(-row)[: np.count_nonzero(row)].tolist() for row in ranks]
 model = DRAMLN(n_models=3, n_samples=20, lam=settings["alpha"] / 3, max_iter=20, max_iter_lbfgs=10)
-before, start = exchange.peak_megabytes(), time.process_time()
+before, start = exchange.resident_megabytes(), time.process_time()
 model.fit(arrays["X"], ascending, ranks.shape[1])
 seconds, megabytes = time.process_time() - start, exchange.peak_megabytes() - before
 exchange.send(predicted=model.predict(arrays["X_test"]), seconds=seconds, megabytes=megabytes)

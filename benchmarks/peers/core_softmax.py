@@ -7,7 +7,7 @@ from pyldl.algorithms import SA_BFGS
 
 arrays, _ = exchange.receive()
 SA_BFGS(random_state=0).fit(arrays["X"][:50], arrays["D"][:50])  # loads what it loads on first use
-before, start = exchange.peak_megabytes(), time.process_time()
+before, start = exchange.resident_megabytes(), time.process_time()
 model = SA_BFGS(random_state=0).fit(arrays["X"], arrays["D"])
 seconds, megabytes = time.process_time() - start, exchange.peak_megabytes() - before
 exchange.send(predicted=model.predict(arrays["X"]), seconds=seconds, megabytes=megabytes)

@@ -1,7 +1,7 @@
 """How a peer's script, in its own environment, takes its input and returns its results."""
 
 import json
-import resource
+import re
 import sys
 from pathlib import Path
 
@@ -20,5 +20,12 @@ def send(**results):
 
 
 def peak_megabytes():
-    """Return this process's peak resident memory so far (Linux)."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    """Return this process's peak resident memory since the last call (Linux)."""
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
+    Path("/proc/self/clear_refs").write_text("5")
+    return peak
+
+
+def resident_megabytes():
+    peak_megabytes()
+    return peak_megabytes()

@@ -108,7 +108,7 @@ class Problem:
 def tune_alpha(
     problem: Problem, solver: LBFGS, folds: list[tuple[Array, Array]]
 ) -> tuple[float, Tensor]:
-    """Return the alpha with the least held-out loss, and a point near its solution.
+    """Return the largest alpha whose held-out loss is near the least, and a point to start from.
 
     All folds go down the path together, each starting from its last solution. Rows that cannot be
     split get the strongest penalty.
@@ -128,25 +128,46 @@ def tune_alpha(
     features = [data.X[test] for _, test in folds]
     tested = np.concatenate([test for _, test in folds])
     truth, weight = data.annotations.view(tested), data.weight[tested]
+    units = data.copy_ids[tested]
 
-    points, losses, best = [start] * len(folds), [], (np.inf, path[0], [start])
+    points, losses = [start] * len(folds), []
+    # Each new best so far. Their points take memory, so those clearly beaten are dropped.
+    records: list[tuple[float, Array, list[Tensor]]] = []
     with progress.task("Tuning alpha, value") as advance:
         for alpha in path.tolist():
             pairs = zip(parts, points, strict=True)
             points = [part.solve(solver, alpha, point).parameters for part, point in pairs]
             shares = problem.head.shares(np.vstack(list(map(problem.scores, points, features))))
-            losses.append(np.average(truth.loss(shares), weights=weight))
-            if losses[-1] < best[0]:
-                best = losses[-1], alpha, points
+            row_losses = truth.loss(shares)
+            losses.append(np.average(row_losses, weights=weight))
+            if losses[-1] == min(losses):
+                records = [
+                    record
+                    for record in records
+                    if _is_near(record[1], row_losses, weight, units, record[0] == path[0])
+                ]
+                records.append((alpha, row_losses, points))
             advance()
             if _path_is_done(losses, is_slack=alpha < 0.03 * weakest):
                 break
-    _, alpha, points = best
+    alpha, _, points = records[0]
     candidates = [sum(points) / len(points), points[0], start]
     objective = problem.objective(alpha)
     return float(alpha), min(
         candidates, key=lambda p: objective(to_device(p, problem.layout.device))[0]
     )
+
+
+def _is_near(losses: Array, best: Array, weight: Array, units: Array, is_first: bool) -> bool:
+    """Tell whether the held-out ``losses`` are as good as the ``best``, but for noise.
+
+    The first alpha all but ignores the features. The best of many values beats it a little by
+    chance, so a small gain over it must be a significant one.
+    """
+    excess = np.average(losses - best, weights=weight)
+    error = np.linalg.norm(np.bincount(units, weight * (losses - best - excess))) / weight.sum()
+    is_small = excess < 0.02 * np.average(best, weights=weight)
+    return bool(excess <= (2.3 if is_first and is_small else 0.5) * error)
 
 
 def _path_is_done(losses: list[float], *, is_slack: bool) -> bool:

@@ -193,8 +193,16 @@ class Annotations:
 
     @cached_property
     def shares(self) -> Array:
-        """The shares that models learn from, with 0 at hidden labels."""
-        return self.stated_shares
+        """The shares that models learn from, with 0 at hidden labels.
+
+        Where some rows give full shares or counts, they show how peaked the orders' shares are.
+        """
+        examples = self if self.reference is None else self.reference
+        if not self.is_order.any() or examples.is_order.all():
+            return self.stated_shares
+        from labeldist.targets.sharpness import calibrated_shares
+
+        return calibrated_shares(self)
 
     @cached_property
     def expected(self) -> Array:
