@@ -43,11 +43,10 @@ def test_adaboost_gives_the_better_model_more_say():
 
 
 @pytest.mark.parametrize(
-    ("name", "off", "base"),
-    [("Shallow S-LDL", {"n_masks": 0}, "LDSVR"), ("SSG-LDL", {"ratio": 0}, "SA-BFGS")],
+    ("name", "off"), [("Shallow S-LDL", {"n_masks": 0}), ("SSG-LDL", {"ratio": 0})]
 )
-def test_with_nothing_added_a_wrapper_is_its_learner(name, off, base):
-    expected = get(base).fit(X, D).predict(X)
+def test_with_nothing_added_a_wrapper_is_its_learner(name, off):
+    expected = get(name).learner.fit(X, D).predict(X)
     assert_allclose(get(name, **off).fit(X, D).predict(X), expected, atol=1e-6)
     assert abs(get(name).fit(X, D).predict(X) - expected).max() > 1e-3
 

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from labeldist._base.types import Array, Matrix
 from labeldist._math.arrays import row_blocks
+from labeldist._math.kernels import squared_norms
 
 _SPARE = 6
 _TREE_FEATURES = 7
@@ -106,7 +107,7 @@ def lle_weights(X: Matrix, neighbors: Neighbors, ridge: float = 1e-3) -> sparse.
     weights = np.empty((n, k))
     for rows in row_blocks(n, k * max(k, X.size // n)) if k else ():
         gaps = _gaps(X, X[rows], neighbors.index[rows])
-        if sparse.issparse(gaps):
+        if not isinstance(gaps, np.ndarray):
             gram = np.empty((gaps.shape[0] // k, k, k))
             parts = [gaps[place::k] for place in range(k)]
             for a, b in zip(*np.triu_indices(k), strict=True):
@@ -121,24 +122,24 @@ def _search(X: Matrix, queries: Matrix, k: int) -> Neighbors:
     """Shortlist with fast, rough distances, then measure the shortlist exactly."""
     n_queries, listed = queries.shape[0], min(k + _SPARE, X.shape[0])
     index, squared = np.empty((n_queries, k), dtype=np.intp), np.empty((n_queries, k))
-    if sparse.issparse(X):
-        X, queries = X.astype(np.float64, copy=False), sparse.csr_array(queries, dtype=np.float64)
-        products = _Products(X, listed, np.float64)
-        for rows in products.blocks(n_queries):
-            found = _nearest_first(*products.shortlist(queries[rows])[:2], k)
-            index[rows], squared[rows] = found.index, np.maximum(found.squared, 0)
+    if not isinstance(X, np.ndarray):
+        queries = sparse.csr_array(queries, dtype=np.float64)
+        products = _SparseProducts(X.astype(np.float64, copy=False), k)
+        for block in products.blocks(n_queries):
+            found = _nearest_first(*products.shortlist(queries[block]), k)
+            index[block], squared[block] = found.index, np.maximum(found.squared, 0)
         return Neighbors(index, squared)
 
     pending = np.arange(n_queries)
     for last in (False, True):
-        if not last and _suits_a_tree(X) and n_queries > 256 and listed < X.shape[0] // 16:
-            finder: _Tree | _Products = _Tree(X, listed)
+        if not last and _suits_a_tree(X) and n_queries > 256 and listed < len(X) // 16:
+            finder: _Tree | _DenseProducts = _Tree(X, listed)
         else:
-            finder = _Products(X, listed, np.float64 if last else np.float32)
+            finder = _DenseProducts(X, listed, np.float64 if last else np.float32)
         unsure = []
         for block in finder.blocks(len(pending)):
             rows = pending[block]
-            points = queries[rows].toarray() if sparse.issparse(queries) else queries[rows]
+            points = queries[rows] if isinstance(queries, np.ndarray) else queries[rows].toarray()
             candidates, rough, error = finder.shortlist(points)
             gaps = _gaps(X, points, candidates)
             found = _nearest_first(candidates, np.einsum("ijk,ijk->ij", gaps, gaps), k)
@@ -146,7 +147,7 @@ def _search(X: Matrix, queries: Matrix, k: int) -> Neighbors:
             # A row off the list could be as near, unless the list reaches clearly past the k-th.
             unsure.append(rows[~(rough.max(axis=1) - error > found.squared[:, -1])])
         pending = np.concatenate(unsure)
-        if not pending.size or listed == X.shape[0]:
+        if not pending.size or listed == len(X):
             break
     return Neighbors(index, squared)
 
@@ -165,72 +166,86 @@ class _Tree:
         return list(row_blocks(n_queries, self.listed * self.tree.m))
 
     def shortlist(self, points: Array) -> tuple[Array, Array, Array]:
-        distances, index = self.tree.query(points, np.arange(1, self.listed + 1))
+        distances, index = map(np.asarray, self.tree.query(points, np.arange(1, self.listed + 1)))
         index = np.minimum(index, self.tree.n - 1)  # an overflowed distance has no row
         return index, distances**2, 1e-12 * distances[:, -1] ** 2
 
 
 class _Products:
-    """Shortlists from matrix products: ‖x‖² − 2x·q for every row x and a block of queries."""
+    """Shortlists from ‖x‖² − 2x·q, for every row x and a block of queries q.
 
-    def __init__(self, X: Matrix, listed: int, dtype: type) -> None:
-        self.listed, self.dtype = listed, dtype
-        self.n_rows, self.n_features = X.shape
+    ``rows`` is [−2x, ‖x‖²], so one product with [q, 1] gives them.
+    """
+
+    def __init__(self, rows: Array, listed: int) -> None:
+        self.rows, self.listed = rows, listed
         # Only the runs of rows with the smallest minima can hold the nearest rows.
-        self.run = max(1, int(np.sqrt(self.n_rows / listed / 2)))
-        self.n_runs = -(-self.n_rows // self.run)
-        if sparse.issparse(X):
-            # The few fullest columns cause nearly all the work, and dense products do that faster.
-            filled = np.bincount(X.indices, minlength=self.n_features)
-            fullest = np.argsort(-filled, kind="stable")[: _DENSE_CELLS // self.n_rows]
-            self.common = np.sort(fullest[filled[fullest] > _DENSE_ABOVE * self.n_rows])
-            self.rows = np.c_[-2 * X[:, self.common].toarray(), (X * X).sum(axis=1)]
-            self.rare = -2 * X
-            self.rare.data[np.isin(X.indices, self.common)] = 0
-            self.rare.eliminate_zeros()
-            self.rare = self.rare.T.tocsr()
-            return
-        # A value from the data as origin keeps whole numbers whole, and so keeps ties exact.
-        sample = np.sort(X[:: max(1, self.n_rows // 64)], axis=0)
-        self.origin = sample[len(sample) // 2].astype(np.float64)
-        self.rows = np.empty((self.n_rows, self.n_features + 1), dtype)
-        with np.errstate(over="ignore"):
-            for rows in row_blocks(self.n_rows, self.n_features):
-                centred = X[rows] - self.origin
-                self.rows[rows, :-1] = -2 * centred
-                self.rows[rows, -1] = np.einsum("ij,ij->i", centred, centred)
+        self.run = max(1, int(np.sqrt(len(rows) / listed / 2)))
+        self.n_runs = -(-len(rows) // self.run)
 
     def blocks(self, n_queries: int) -> list[slice]:
-        width = self.rows.shape[1] * (self.listed // 4 + 1)
-        return list(row_blocks(n_queries, min(max(self.n_rows, width), 1 << 17), 1 << 21))
+        size = max(len(self.rows), self.rows.shape[1] * (self.listed // 4 + 1))
+        return list(row_blocks(n_queries, min(size, 1 << 17), 1 << 21))
 
-    @np.errstate(over="ignore", invalid="ignore")
-    def shortlist(self, points: Matrix) -> tuple[Array, Array, Array]:
-        """Return the rows, their rough squared distances, and a bound on the error of those."""
-        count = points.shape[0]
-        scores = np.empty((self.n_runs * self.run, count), self.dtype)
-        scores[self.n_rows :] = np.inf
-        if sparse.issparse(points):
-            own = (points * points).sum(axis=1)
-            extended = np.c_[points[:, self.common].toarray(), np.ones(count)]
-            np.matmul(self.rows, extended.T, out=scores[: self.n_rows])
-            rest = (points @ self.rare).tocoo()
-            scores.ravel()[rest.col * np.intp(count) + rest.row] += rest.data
-        else:
-            centred = points - self.origin
-            own = np.einsum("ij,ij->i", centred, centred)
-            extended = np.hstack([centred, np.ones((count, 1))], dtype=self.dtype)
-            np.matmul(self.rows, extended.T, out=scores[: self.n_rows])
+    def _scores(self, points: Array) -> Array:
+        """Return rows × queries, padded to whole runs."""
+        scores = np.empty((self.n_runs * self.run, len(points)), self.rows.dtype)
+        scores[len(self.rows) :] = np.inf
+        extended = np.hstack([points, np.ones((len(points), 1))], dtype=self.rows.dtype)
+        np.matmul(self.rows, extended.T, out=scores[: len(self.rows)])
+        return scores
+
+    def _least(self, scores: Array, own: Array) -> tuple[Array, Array]:
+        """Return each query's listed rows and squared distances, given its ``own`` ‖q‖²."""
+        count = len(own)
         minima = scores.reshape(self.n_runs, self.run, count).min(axis=1)
         runs = _smallest(np.ascontiguousarray(minima.T), min(self.listed, self.n_runs))
         members = (runs[:, :, None] * self.run + np.arange(self.run)).reshape(count, -1)
         rough = scores.ravel().take(members * count + np.arange(count)[:, None])
         kept = _smallest(rough, self.listed)
-        rough = np.take_along_axis(rough, kept, axis=1) + own[:, None]
-        index = np.minimum(np.take_along_axis(members, kept, axis=1), self.n_rows - 1)
-        limits = np.finfo(self.dtype)
+        index = np.minimum(np.take_along_axis(members, kept, axis=1), len(self.rows) - 1)
+        return index, np.take_along_axis(rough, kept, axis=1) + own[:, None]
+
+
+class _DenseProducts(_Products):
+    @np.errstate(over="ignore")
+    def __init__(self, X: Array, listed: int, dtype: type) -> None:
+        # A value from the data as origin keeps whole numbers whole, and so keeps ties exact.
+        sample = np.sort(X[:: max(1, len(X) // 64)], axis=0)
+        self.origin = sample[len(sample) // 2].astype(np.float64)
+        super().__init__(np.empty((len(X), X.shape[1] + 1), dtype), listed)
+        for block in row_blocks(*X.shape):
+            centred = X[block] - self.origin
+            self.rows[block, :-1], self.rows[block, -1] = -2 * centred, squared_norms(centred)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def shortlist(self, points: Array) -> tuple[Array, Array, Array]:
+        """Return the rows, their rough squared distances, and a bound on the error of those."""
+        centred, limits = points - self.origin, np.finfo(self.rows.dtype)
+        own = squared_norms(centred)
+        index, rough = self._least(self._scores(centred), own)
         size = 3 * own + 2 * np.abs(rough).max(axis=1)
-        return index, rough, (4 + np.sqrt(self.n_features)) * (limits.eps * size + limits.tiny)
+        return index, rough, (4 + np.sqrt(points.shape[1])) * (limits.eps * size + limits.tiny)
+
+
+class _SparseProducts(_Products):
+    def __init__(self, X: Matrix, listed: int) -> None:
+        # The few fullest columns cause nearly all the work, and dense products do that faster.
+        filled = np.bincount(X.indices, minlength=X.shape[1])
+        fullest = np.argsort(-filled, kind="stable")[: _DENSE_CELLS // X.shape[0]]
+        self.common = np.sort(fullest[filled[fullest] > _DENSE_ABOVE * X.shape[0]])
+        super().__init__(np.c_[-2 * X[:, self.common].toarray(), squared_norms(X)], listed)
+        rare = -2 * X
+        rare.data[np.isin(rare.indices, self.common)] = 0
+        rare.eliminate_zeros()
+        self.rare = rare.T.tocsr()
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def shortlist(self, points: Matrix) -> tuple[Array, Array]:
+        """Return the rows and their squared distances."""
+        scores, rest = self._scores(points[:, self.common].toarray()), (points @ self.rare).tocoo()
+        scores.ravel()[rest.col * np.intp(points.shape[0]) + rest.row] += rest.data
+        return self._least(scores, squared_norms(points))
 
 
 def _smallest(values: Array, count: int) -> Array:
@@ -255,7 +270,7 @@ def _nearest_first(index: Array, squared: Array, k: int) -> Neighbors:
 
 def _gaps(X: Matrix, points: Matrix, index: Array) -> Matrix:
     """Return X[index] − points: n × k × q, or sparse with k rows for each point."""
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray):
         return X[index.ravel()] - points[np.repeat(np.arange(len(index)), index.shape[1])]
     gaps = X[index].astype(np.float64, copy=False)
     gaps -= points[:, None, :]

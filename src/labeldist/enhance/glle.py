@@ -56,8 +56,9 @@ class GLLE(Enhancer, stored_as="glle"):
         self._check_settings(len(weight))
         rng = self._rng()
         self.kernel_ = Nystroem.fit(X, self.n_landmarks, rng)
+        blocks = list(row_blocks(len(weight), min(self.n_landmarks, len(weight)), 1 << 22))
         features = np.ones((len(weight), self.kernel_.projection.shape[1] + 1))
-        for rows in row_blocks(*features.shape, 1 << 22):
+        for rows in blocks:
             features[rows, :-1] = self.kernel_.transform(X[rows])
 
         metric = sparse.diags_array(weight, format="csr")
@@ -65,7 +66,7 @@ class GLLE(Enhancer, stored_as="glle"):
             graph = affinities(X, weight, self.n_neighbors - 1, self.width, rng)
             metric = metric + self.smoothness * laplacian(graph)
         gram = np.diag(np.r_[np.full(features.shape[1] - 1, self.ridge), 0.0])
-        for rows in row_blocks(*features.shape, 1 << 22):
+        for rows in blocks:
             gram += features[rows].T @ (metric[rows] @ features)
         pull = features.T @ (weight[:, None] * logical.mean)
         # The jitter lets a ridge of 0 through when the intercept repeats the kernel's columns.

@@ -69,7 +69,8 @@ class LabelPropagation(Enhancer, stored_as="label-propagation"):
         check_number("alpha", self.alpha, 0, 0.999)
         squares = (weight / weight.max()) ** 2
         graph = affinities(X, squares, self.n_neighbors, self.width, self._rng())
-        graph += sparse.diags_array((graph.sum(axis=1) < 1e-300) * 1.0)  # an outlier keeps its own
+        alone = graph.sum(axis=1) < 1e-300  # an outlier is its own neighbour
+        graph = graph + sparse.diags_array(alone * 1.0, format="csr")
         inverse = sparse.diags_array(graph.sum(axis=1) ** (-0.5 if self.symmetric else -1))
         spread = self.alpha * (inverse @ graph @ inverse if self.symmetric else inverse @ graph)
         scores, own = logical.mean, (1 - self.alpha) * logical.mean

@@ -124,7 +124,7 @@ class LIBLE(NetworkEnhancer, stored_as="lible"):
             ),
             strict=True,
         )
-        in_outputs = code.backward(sum(in_draws), self.prior * w)
+        in_outputs = code.backward(np.sum(in_draws, axis=0), self.prior * w)
         gradient = np.concatenate([encoder.backward(encoding, encoded, in_outputs), *in_heads])
         return float(w @ (values[:, 0] + self.prior * code.divergence())), gradient
 

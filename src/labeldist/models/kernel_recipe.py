@@ -1,5 +1,6 @@
 """Recipes whose linear map reads the features of an RBF kernel."""
 
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -39,7 +40,7 @@ class KernelRecipe(Recipe):
     n_landmarks: int | None = 1000
     tol: float = 1e-6
 
-    grids: ClassVar = {"width": (2.0, 1.0, 0.5, 0.25)}
+    grids: ClassVar[Mapping[str, Sequence[float]]] = {"width": (2.0, 1.0, 0.5, 0.25)}
     _positive: ClassVar[tuple[str, ...]] = ("width",)
 
     def _check_settings(self) -> None:
@@ -67,7 +68,7 @@ class KernelRecipe(Recipe):
         gamma = default_gamma(data.X, rng) / float(self.width) ** 2
         self._kernel = Nystroem.fit(data.X, rank, rng, gamma)
         features = np.empty((n, self._kernel.projection.shape[1]), dtype)
-        for rows in row_blocks(*features.shape, 1 << 22):
+        for rows in row_blocks(n, rank, 1 << 22):
             features[rows] = self._kernel.transform(data.X[rows])
         # The leading feature is nearly constant, and its rounding would swamp the others.
         shift = features.mean(axis=0, dtype=np.float64)

@@ -177,7 +177,7 @@ class LDLDA(BatchTrained, DistributionModel, stored_as="ldl-da"):
         shares = np.vstack([rows.shares for rows in domains])
         tops = np.argsort(-shares, axis=1, kind="stable")[:, : self.n_top]
         patterns = np.split(np.unique(tops, axis=0, return_inverse=True)[1], [len(a)])
-        common = np.intersect1d(*patterns)[:, None]
+        common = np.intersect1d(patterns[0], patterns[1])[:, None]
         from_a, from_b = (
             normalize((pattern == common) * (rows.w * (entropy(rows.shares) + 1e-6)))
             for pattern, rows in zip(patterns, domains, strict=True)

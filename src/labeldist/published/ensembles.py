@@ -1,6 +1,7 @@
 """Ensembles of any learner: by pairs of labels, by boosting and by subsets of the labels."""
 
 from dataclasses import replace
+from functools import reduce
 from itertools import permutations
 from typing import Any
 
@@ -123,7 +124,7 @@ class AdaBoostLDL(Wrapper, stored_as="adaboost-ldl"):
 
     def _predict(self, X: Matrix) -> Array:
         pairs = zip(self.say_, self.models_, strict=True)
-        return sum(say * model.predict_checked(X) for say, model in pairs)
+        return reduce(np.add, (say * model.predict_checked(X) for say, model in pairs))
 
 
 @publish(
@@ -184,4 +185,4 @@ class ShallowSLDL(Wrapper, stored_as="shallow-s-ldl"):
     departures="The added features are predictions for held-out rows, not for training rows.",
 )
 def _shallow_s_ldl() -> ShallowSLDL:
-    return ShallowSLDL(learner=LDSVR(n_landmarks=500))
+    return ShallowSLDL(learner=LDSVR(ridge=0.02, n_landmarks=500))

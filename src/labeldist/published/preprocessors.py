@@ -161,7 +161,9 @@ class SSGLDL(Wrapper, stored_as="ssg-ldl"):
             # A synthetic row stays with its parent in any split that the learner makes.
             groups = np.arange(len(data)) if data.groups is None else data.groups
             data = TrainingSet(
-                sparse.vstack([data.X, X], "csr") if sparse.issparse(X) else np.vstack([data.X, X]),
+                np.vstack([data.X, X])
+                if isinstance(X, np.ndarray)
+                else sparse.vstack([data.X, X], "csr"),
                 annotations,
                 np.r_[data.sample_weight, np.full(len(shares), data.weight.mean())],
                 np.r_[groups, groups[picked]],

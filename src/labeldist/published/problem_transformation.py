@@ -215,7 +215,7 @@ class LDSVR(KernelRecipe, stored_as="ldsvr"):
     A share of 0 counts as 1/(10m). The prediction is in proportion to sigmoid(f).
     """
 
-    ridge: float | str = 0.02
+    ridge: float | str = 0.04
     epsilon: float | str = 0.01
 
     grids: ClassVar = {**KernelRecipe.grids, "epsilon": (0.0, 0.01, 0.1)}
@@ -236,6 +236,5 @@ class LDSVR(KernelRecipe, stored_as="ldsvr"):
 
 def _logits(annotations: Annotations) -> Array:
     shares = annotations.expected
-    return logit(
-        np.minimum(normalize(np.where(shares > 1e-9, shares, 0.1 / shares.shape[1])), 1 - 1e-9)
-    )
+    positive = normalize(np.where(shares > 1e-9, shares, 0.1 / shares.shape[1]))
+    return np.log(positive / (1 - positive))
