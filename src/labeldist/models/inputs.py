@@ -62,7 +62,10 @@ class TrainingSet:
         """Return at most ``n_rows`` rows, spread evenly, for estimates that need not be exact."""
         if len(self) <= n_rows:
             return self
-        return self.take(np.arange(n_rows) * len(self) // n_rows)
+        rows = np.arange(n_rows) * len(self) // n_rows
+        part = replace(self.take(rows), annotations=self.annotations.view(rows))
+        vars(part)["weight"] = self.weight[rows]  # not estimated anew, as it is for a fold
+        return part
 
     @cached_property
     def pilot(self) -> "TrainingSet":
