@@ -45,7 +45,7 @@ def inner_products(A: Matrix | Tensor, B: Matrix | Tensor) -> Tensor:
 
 
 def squared_distances(A: Matrix | Tensor, B: Matrix | Tensor, norms: Tensor = None) -> Tensor:
-    """Return ‖a − b‖² for each row a of ``A`` and b of ``B``, whose squared ``norms`` may be given."""
+    """Return ‖a − b‖² for each row a of ``A`` and b of ``B``. ``norms`` may give ‖b‖²."""
     distances = inner_products(A, B)
     distances *= -2
     distances += squared_norms(A)[:, None]

@@ -5,6 +5,8 @@ from labeldist._base.lazy import lazy_exports
 __getattr__, __dir__, __all__ = lazy_exports(
     __name__,
     {
+        "inference": ["effects"],
         "model": ["AutoLDL"],
+        "swaps": ["importance"],
     },
 )

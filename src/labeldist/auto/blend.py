@@ -98,7 +98,7 @@ def _weigh(evidence: Evidence, near: Blend | None = None) -> Blend:
         mixed = np.tensordot(weights, parts, 1)
         move = np.log(mixed) - base
         value, gradient = truth.judge(base + sharpness * move)
-        # Noise costs KL as the square of the sharpness, until errors are large and it grows linearly.
+        # Noise costs KL as the square of the sharpness, and linearly once errors are large.
         power = 2 if sharpness < 1 else 1
         excess = evidence.excess @ weights**2
         value = (value - sharpness**power * excess) / unit

@@ -113,7 +113,7 @@ class Plan:
         return step.seconds
 
     def _kernel(self, seconds: float) -> Step | None:
-        learner, costs = KernelLDL(device=self.device), self.costs
+        learner, costs = KernelLDL(ordered=self.ordered, device=self.device), self.costs
         solving = seconds - costs.kernel_tuning
         if costs.n <= _MOST_EXACT_ROWS and costs.exact_kernel <= solving:
             return Step("kernel", learner, costs.kernel_tuning + costs.exact_kernel)

@@ -64,16 +64,17 @@ class BoostedLDL(Learner, stored_as="boosted"):
         least, kept = np.inf, moves
         patience = max(5, round(1 / self.learning_rate))
         with progress.task("Boosting, round", self.max_rounds) as advance:
-            for self.n_iter_ in range(1, self.max_rounds + 1):
+            for number in range(1, self.max_rounds + 1):
+                self.n_iter_ = number
                 for fold, (booster, places) in enumerate(zip(boosters, held, strict=True)):
                     drawn = (lesson.folds != fold) & (rng.random(len(lesson)) < _ROWS_A_TREE)
                     booster.step(lesson.weight * drawn)
                     moves[places] = booster.scores[tested[places]] - start
                 loss = truth.judge(base + moves)[0]
-                if loss < least * (1 - _WORTHWHILE) or self.n_iter_ == 1:
-                    least, kept, self.n_rounds_ = loss, moves.copy(), self.n_iter_
+                if loss < least * (1 - _WORTHWHILE) or number == 1:
+                    least, kept, self.n_rounds_ = loss, moves.copy(), number
                 advance()
-                if self.n_iter_ >= self.n_rounds_ + patience or lesson.is_late:
+                if number >= self.n_rounds_ + patience or lesson.is_late:
                     break
         sums = [booster.trees(self.n_rounds_) for booster in boosters]
         self.trees_ = Trees.join(sums, 1 / len(sums))

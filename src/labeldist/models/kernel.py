@@ -16,6 +16,7 @@ from labeldist._math.simplex import SMALLEST_SHARE, normalize, softmax
 from labeldist.models.base import dense
 from labeldist.models.learner import Learner, leading_components
 from labeldist.models.lesson import Lesson
+from labeldist.models.positions import PositionTable, cross_fitted
 from labeldist.solvers.kernel_ridge import ExactRidge, Expansion, LowRankRidge
 
 METRICS = ("plain", "features", "directions")
@@ -41,6 +42,9 @@ class KernelLDL(Learner, stored_as="kernel"):
     metric, metric_rounds
         "features" learns a weight for each feature, and "directions" a linear map of them, from
         the gradients of a first fit. More rounds suit data with little noise.
+    ordered
+        The labels form a scale. A fourth view then gives the usual distribution of the training
+        rows whose predicted mean was the same.
     max_exact, n_landmarks
         Up to ``max_exact`` rows the solution is exact, and takes about 8n² bytes. Above it, the
         model is built on ``n_landmarks`` random rows, in time linear in n.
@@ -60,6 +64,7 @@ class KernelLDL(Learner, stored_as="kernel"):
     alpha: float | str = "auto"
     metric: str = "plain"
     metric_rounds: int = 1
+    ordered: bool = False
     max_exact: int = 10_000
     n_landmarks: int = 1500
     device: str = "cpu"
@@ -67,6 +72,7 @@ class KernelLDL(Learner, stored_as="kernel"):
     def _check_settings(self) -> None:
         check_choice("kernel", self.kernel, SHAPES)
         check_choice("metric", self.metric, METRICS)
+        check_choice("ordered", self.ordered, (False, True))
         if self.width != "auto":
             check_number("width", self.width, 1e-3, 1e3)
         if self.alpha != "auto":
@@ -93,13 +99,20 @@ class KernelLDL(Learner, stored_as="kernel"):
         held_out = np.empty((len(lesson.tested), targets.shape[1]))
         landmarks = np.sort(rng.permutation(len(lesson))[: self.n_landmarks])
         with progress.task("Solving kernel systems") as advance:
-            for self.stretch_, folds in self._stretches(lesson, rows, scale, rng):
-                points = stretched(X, self.stretch_)
+            for stretch, folds in self._stretches(lesson, rows, scale, rng):
+                points = stretched(X, stretch)
                 fit = self._solve(replace(rows, X=points, Y=targets), folds, landmarks)
                 held_out[folds[lesson.tested] >= 0] = fit.held_out
                 advance()
+        self.stretch_ = stretch
         self.function_ = KernelSum(self.kernel_, points[fit.centres], fit.coef, fit.intercept)
-        return _as_views(held_out, lesson.truth.anchor)
+        views, self.positions_ = _as_views(held_out, lesson.truth.anchor), None
+        if not self.ordered:
+            return views
+        tested = lesson.tested
+        examples = _position(held_out), shares[tested], lesson.weight[tested], lesson.anchor
+        self.positions_ = PositionTable.fit(*examples)
+        return np.concatenate([views, cross_fitted(*examples, lesson.units[tested])[None]])
 
     def _check_size(self, n: int, q: int) -> None:
         if self.metric != "plain" and q > MOST_METRIC_FEATURES:
@@ -190,17 +203,27 @@ class KernelLDL(Learner, stored_as="kernel"):
     def _views(self, X: Matrix) -> Array:
         if self.stretch_ is not None:
             X = stretched(dense(X).astype(np.float64), self.stretch_)
-        return _as_views(self.function_(X), self.anchor_)
+        outputs = self.function_(X)
+        views = _as_views(outputs, self.anchor_)
+        if self.positions_ is None:
+            return views
+        return np.concatenate([views, self.positions_(_position(outputs))[None]])
 
 
 def tuning_rows(n_rows: int) -> int:
-    """The best width and ridge change slowly with n, so a sample finds them at a part of the cost."""
+    """The best width and ridge change slowly with n, so a sample finds them cheaply."""
     return min(n_rows, int(np.clip(n_rows / 3, 1200, 3000)))
 
 
 def learns_one_metric(lesson: Lesson) -> bool:
     """With enough rows outside all folds, one metric from those serves every fold."""
     return len(lesson) - len(lesson.tested) >= _FEWEST_METRIC_ROWS
+
+
+def _position(outputs: Array) -> Array:
+    """The fitted mean position on the scale. It is linear in the shares, so it needs no fit."""
+    m = outputs.shape[1] // 3
+    return outputs[:, :m] @ np.arange(m)
 
 
 def _as_views(outputs: Array, anchor: Array) -> Array:

@@ -38,7 +38,7 @@ def label_values(labels: TableLike) -> Array:
 
 
 def expected_value(shares: TableLike, labels: TableLike = None) -> Array:
-    """Return each row's mean on the scale. ``labels`` are names or numbers, by default a frame's."""
+    """Return each row's mean on the scale. ``labels`` default to a frame's columns, or 1…m."""
     table, values = _read(shares, labels)
     return table @ values
 

@@ -22,7 +22,7 @@ _LARGEST = 1e6
 @storable("gap-filler")
 @dataclass(frozen=True)
 class GapFiller:
-    """Puts a column's mean in its gaps, and adds a 0/1 column for each that had gaps in training."""
+    """Puts a column's mean in its gaps, and adds a 0/1 column for each with gaps in training."""
 
     fill: Array
     marked: Array

@@ -197,7 +197,7 @@ def _pattern_keys(annotations: "Annotations") -> Array:
 
 
 def calibrated_shares(annotations: "Annotations") -> Array:
-    """Return the stated shares, with rankings and 0/1 rows corrected if any row is given in full."""
+    """Return the stated shares, with rankings and 0/1 rows corrected by any full rows."""
     source = annotations if annotations.reference is None else annotations.reference
     if not annotations.is_order.any() or source.is_order.all():
         return annotations.stated_shares

@@ -1,0 +1,194 @@
+"""The coefficients of a linear model, with standard errors."""
+
+import warnings
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, stats
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from labeldist._base.errors import InputError, check_choice, listing
+from labeldist._base.types import Array, TableLike
+from labeldist._math.simplex import softmax
+from labeldist.models.base import dense
+from labeldist.models.dram import DRAM
+from labeldist.models.inputs import TrainingSet, training_set
+from labeldist.models.maxent import MaxEnt
+
+_MOST_COEFFICIENTS = 3000
+_STEP = 2e-3
+_STILL_MOVING = 0.1
+
+
+def effects(
+    model: Any,
+    X: TableLike,
+    y: TableLike,
+    sample_weight: TableLike = None,
+    groups: TableLike = None,
+    row_target: TableLike = None,
+    *,
+    reference: Any = None,
+) -> pd.DataFrame:
+    """Return each feature's effect on each label, with its standard error, p-value and 95% interval.
+
+    ``model`` is a fitted MaxEnt, a linear DRAM with one component, or a TableModel of either. It is
+    fitted again to these rows without a penalty, which would bias every figure here.
+
+    MaxEnt's effect is the change in a label's log share, less the mean change over the labels or
+    that of the ``reference`` label. DRAM's is the change in the score behind a concentration.
+    Errors come from the likelihood for DRAM on plain shares or votes. Otherwise they are robust
+    (sandwich) errors, clustered by ``groups``. A feature that earlier ones determine, such as the
+    last level of a category, has NaN throughout.
+    """
+    learner = getattr(model, "model_", model)
+    _check_linear(learner)
+    data = training_set(
+        model.features(X), model.annotations(y, row_target=row_target), sample_weight, groups
+    )
+    n, q = data.X.shape
+    labels, m = list(model.labels_), len(model.labels_)
+    if reference is not None:
+        check_choice("reference", reference, labels)
+    if (q + 1) * m > _MOST_COEFFICIENTS:
+        raise InputError(
+            f"{q:,} features and {m} labels make {(q + 1) * m:,} coefficients, and effects takes "
+            f"at most {_MOST_COEFFICIENTS:,}. Choose fewer features, or use importance."
+        )
+    design, to_units = _standard_design(dense(data.X))
+    if n < design.shape[1] + 2:
+        raise InputError(
+            f"{n} rows are too few to estimate the effects of {q} features without a penalty. "
+            "Choose fewer features, or use importance."
+        )
+    is_dram = isinstance(learner, DRAM)
+    plain = sample_weight is None and groups is None and not data.annotations.is_order.any()
+    coef, covariance, drift, freedom = _estimate(learner, data, design, is_dram and plain)
+
+    contrast = np.eye(m) if is_dram else np.eye(m)[:, :-1]
+    if reference is not None or not is_dram:
+        origin = contrast.mean(axis=0) if reference is None else contrast[labels.index(reference)]
+        contrast = contrast - origin
+    mapping = np.kron(contrast, to_units)
+    estimate = mapping @ coef
+    error = np.sqrt(np.maximum(np.einsum("ij,ij->i", mapping @ covariance, mapping), 0))
+    names = ["intercept", *_feature_names(model, q)]
+    frame = pd.DataFrame({"label": np.repeat(labels, q + 1), "feature": names * m})
+    unbounded = (mapping != 0) @ (np.abs(drift) > _STILL_MOVING)
+    if unbounded.any():
+        warnings.warn(
+            f"The effects of {listing(frame.feature[unbounded].unique())} have no finite estimate, "
+            "as when a label never occurs in some category, so they are left empty. Merge the rare "
+            "labels or categories.",
+            stacklevel=2,
+        )
+    estimate[unbounded | ~np.tile(to_units.any(axis=1), m)] = np.nan
+    error[np.isnan(estimate) | (error == 0)] = np.nan
+    reach = stats.t.ppf(0.975, freedom) * error
+    frame = frame.assign(estimate=estimate, std_error=error, z=estimate / error)
+    frame["p_value"] = 2 * stats.t.sf(np.abs(frame.z), freedom)
+    frame = frame.assign(low=estimate - reach, high=estimate + reach)
+    return frame[frame.label != reference].reset_index(drop=True)
+
+
+def _check_linear(learner: Any) -> None:
+    plain_dram = isinstance(learner, DRAM) and (learner.n_components, learner.basis) == (
+        1,
+        "linear",
+    )
+    if not (plain_dram or isinstance(learner, MaxEnt)):
+        raise InputError(
+            f"effects needs MaxEnt or DRAM(n_components=1), and this {type(learner).__name__} is "
+            "neither. Fit one of those, or use importance, which works for any model."
+        )
+
+
+def _feature_names(model: Any, q: int) -> list[str]:
+    if model.encoder_ is not None:
+        return list(model.encoder_.get_feature_names_out())
+    return list(getattr(model, "feature_names_in_", [f"x{place}" for place in range(q)]))
+
+
+def _standard_design(X: Array) -> tuple[Array, Array]:
+    """Return [1, standardised independent columns], and the map from its coefficients to X's."""
+    mean, spread = X.mean(axis=0, dtype=np.float64), X.std(axis=0, dtype=np.float64)
+    spread[spread <= 1e-12 * np.abs(mean)] = np.inf
+    standard = (X - mean) / spread
+    left, kept = standard.T @ standard / len(X), []
+    for place in range(len(left)):
+        if left[place, place] > 1e-9:  # what the earlier columns leave unexplained
+            kept.append(place)
+            left -= np.outer(left[place], left[place] / left[place, place])
+    to_units = np.zeros((X.shape[1] + 1, len(kept) + 1))
+    to_units[0] = np.r_[1, -(mean / spread)[kept]]
+    to_units[1:, 1:] = np.diag(1 / spread)[:, kept]
+    return np.column_stack([np.ones(len(X)), standard[:, kept]]), to_units
+
+
+def _estimate(
+    learner: Any, data: TrainingSet, design: Array, is_likelihood: bool
+) -> tuple[Array, Array, Array, float]:
+    """Return coefficients label by label, their covariance, a Newton step and degrees of freedom."""
+    n, k = design.shape
+    refit = clone(learner).set_params(alpha=0.0, tol=1e-11, max_iter=2000, standardize=False)
+    inputs = design[:, 1:] if k > 1 else np.zeros((n, 1))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        refit.fit_checked(replace(data, X=inputs))
+    coef = np.vstack([refit.intercept_, refit.coef_[: k - 1]])
+    if isinstance(refit, DRAM):
+        weight, losses = data.sample_weight, _dirichlet_losses(refit, data)
+    else:  # a softmax ignores a common shift, so the last label's scores are fixed at 0
+        weight, coef = data.weight, coef[:, :-1] - coef[:, -1:]
+
+        def losses(scores: Array) -> Array:
+            return data.annotations.loss(softmax(np.column_stack([scores, np.zeros(n)])))
+
+    slopes, hessian = _derivatives(lambda scores: weight * losses(scores), design @ coef, design)
+    inverse = np.linalg.pinv(hessian, rtol=1e-14, hermitian=True)
+    step = inverse @ (slopes.T @ design).ravel()
+    if is_likelihood:
+        return coef.T.ravel() - step, inverse, step, np.inf
+    units = np.arange(n) if data.groups is None else pd.factorize(data.groups)[0]
+    n_units = units.max() + 1
+    if n_units < 2:
+        raise InputError("Errors that are clustered by group need at least two groups.")
+    members = sparse.csc_array((np.ones(n), units, np.arange(n + 1)))
+    pulls = np.hstack([members @ (design * slope[:, None]) for slope in slopes.T])
+    small_sample = n_units / (n_units - 1) * (n - 1) / (n - k)
+    covariance = small_sample * inverse @ (pulls.T @ pulls) @ inverse
+    return coef.T.ravel() - step, covariance, step, min(n_units - 1, n - k)
+
+
+def _dirichlet_losses(fitted: DRAM, data: TrainingSet) -> Callable[[Array], Array]:
+    """A copy whose features are its scores gives each row's loss as a function of those."""
+    reader, m = copy(fitted), data.annotations.n_labels
+    reader.coef_, reader.intercept_, reader.n_features_in_ = np.eye(m), np.zeros(m), m
+    reader.tilt_ = None
+    return lambda scores: -reader.log_density(scores, data.annotations)
+
+
+def _derivatives(
+    losses: Callable[[Array], Array], scores: Array, design: Array
+) -> tuple[Array, Array]:
+    """Return each row's gradient in its scores, and the total's Hessian in the coefficients.
+
+    A row's loss depends on its own m scores only, so about m² central differences give them all.
+    """
+    (m, k), steps = (scores.shape[1], design.shape[1]), _STEP * np.eye(scores.shape[1])
+    here = losses(scores)
+    above, below = (np.array([losses(scores + sign * s) for s in steps]) for sign in (1, -1))
+    bends = above + below - 2 * here
+    hessian = np.empty((m, k, m, k))
+    for a in range(m):
+        hessian[a, :, a] = (design.T * bends[a]) @ design
+    for a, b in combinations(range(m), 2):
+        both = steps[a] + steps[b]
+        mixed = losses(scores + both) + losses(scores - both) - 2 * here - bends[a] - bends[b]
+        hessian[a, :, b] = hessian[b, :, a] = (design.T * mixed / 2) @ design
+    return (above - below).T / (2 * _STEP), hessian.reshape(m * k, -1) / _STEP**2

@@ -1,0 +1,211 @@
+"""How much each feature moves each label's share, for any model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from labeldist._base import progress
+from labeldist._base.errors import InputError, check_number
+from labeldist._base.frames import as_frame
+from labeldist._base.types import Array, TableLike
+from labeldist._math.arrays import row_blocks
+from labeldist.metrics.scoring import final_model
+from labeldist.models.inputs import as_matrix
+from labeldist.targets.annotations import Annotations
+
+LOSS_COLUMN = "rise in KL"
+_MOST_ROWS = 2000
+_SHORTLIST = 25
+_FEWEST_SWAPS = 3
+
+
+def importance(
+    model: Any,
+    X: TableLike,
+    y: TableLike = None,
+    *,
+    target: str | None = None,
+    n_swaps: int = 16_000,
+    random_state: Any = 0,
+) -> pd.DataFrame:
+    """Give rows another row's value of one feature, and measure how far the prediction moves.
+
+    The frame has a row for each column of ``X`` and a column for each label, holding the mean
+    absolute change in that label's share. With annotations ``y``, a last column, "rise in KL",
+    says how much worse the predictions get; give held-out rows for that. ``attrs["direction"]``
+    holds the correlation of the change in each number with the change in each share.
+
+    About ``n_swaps`` changed rows are predicted. Half cover all features, with at least 3 each;
+    the rest go to the 25 that then seem strongest.
+    """
+    check_number("n_swaps", n_swaps, 1, whole=True)
+    rng, final = np.random.default_rng(random_state), final_model(model)
+    table = _Table.of(X)
+    rows = np.arange(table.n_rows)
+    truth = None if y is None else final.annotations(y, target)
+    if truth is not None:
+        if len(truth) != table.n_rows:
+            raise InputError(
+                f"The features have {table.n_rows} rows and the target has {len(truth)}. Give one "
+                "annotation for each row of features."
+            )
+        rows = rows[truth.usable]
+    if len(rows) < 2:
+        raise InputError("Importance swaps values between rows, so it needs at least two rows.")
+    rows = np.sort(rng.permutation(rows)[:_MOST_ROWS])
+    table = table.take(rows)
+    before = np.asarray(model.predict(table.as_given(table.cells)))
+    tally = _Tally(model, table, before, None if truth is None else truth.view(rows), rng)
+
+    rates = table.change_rates()
+    tally.add(np.where(rates > 0, _FEWEST_SWAPS + rates * n_swaps / 2 // (rates.sum() or 1), 0))
+    strongest = np.argsort(-rates * tally.means("size").sum(axis=1), kind="stable")[:_SHORTLIST]
+    counts = np.zeros(len(rates))
+    counts[strongest] = n_swaps // 2 // len(strongest)
+    tally.add(counts * (rates > 0))
+
+    labels = getattr(final, "labels_", range(before.shape[1]))
+    result = pd.DataFrame(rates[:, None] * tally.means("size"), table.names, labels)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        direction = tally.means("product") / np.sqrt(tally.means("step²") * tally.means("move²"))
+    if truth is not None:
+        result.insert(result.shape[1], LOSS_COLUMN, rates * tally.means("loss")[:, 0], True)
+    result.attrs["direction"] = direction.tolist()
+    return result
+
+
+@dataclass(frozen=True)
+class _Table:
+    """Features of any kind: an array, a CSR array, or a frame whose columns differ in type."""
+
+    cells: Any
+    names: pd.Index
+    is_frame: bool
+
+    @classmethod
+    def of(cls, X: TableLike) -> "_Table":
+        frame = as_frame(X)
+        if frame is None:
+            matrix = as_matrix(X)
+            return cls(matrix, pd.RangeIndex(matrix.shape[1]), False)
+        types = set(frame.dtypes)
+        if types and all(isinstance(dtype, pd.SparseDtype) for dtype in types):
+            return cls(as_matrix(frame.sparse.to_coo()), frame.columns, False)
+        return cls(frame.to_numpy() if types == {np.dtype(float)} else frame, frame.columns, True)
+
+    @property
+    def n_rows(self) -> int:
+        return self.cells.shape[0]
+
+    def take(self, rows: Array) -> "_Table":
+        is_mixed = isinstance(self.cells, pd.DataFrame)
+        return _Table(self.cells.iloc[rows] if is_mixed else self.cells[rows], *self._naming)
+
+    @property
+    def _naming(self) -> tuple[pd.Index, bool]:
+        return self.names, self.is_frame
+
+    def as_given(self, cells: Any) -> TableLike:
+        if self.is_frame and isinstance(cells, np.ndarray):
+            return pd.DataFrame(cells, columns=self.names, copy=False)
+        return cells
+
+    def __post_init__(self) -> None:
+        by_column = self.cells.tocsc() if sparse.issparse(self.cells) else self.cells
+        object.__setattr__(self, "_by_column", by_column)
+
+    def column(self, place: int) -> Any:
+        cells = vars(self)["_by_column"]
+        if not sparse.issparse(cells):
+            return cells.iloc[:, place] if isinstance(cells, pd.DataFrame) else cells[:, place]
+        stored, values = slice(*cells.indptr[place : place + 2]), np.zeros(self.n_rows)
+        values[cells.indices[stored]] = cells.data[stored]
+        return values
+
+    def codes(self, place: int) -> Array:
+        return pd.factorize(self.column(place), use_na_sentinel=False)[0]
+
+    def change_rates(self) -> Array:
+        """The chance, for each column, that two rows drawn at random differ in it."""
+        shares = (np.bincount(self.codes(j)) / self.n_rows for j in range(len(self.names)))
+        return np.array([1 - share @ share for share in shares])
+
+    def swapped(self, rows: Array, donors: Array, columns: Array) -> tuple[TableLike, Array]:
+        """Give each row its donor's value in one column. Also return the change in that number."""
+        cells, at = self.cells, np.arange(len(rows))
+        if isinstance(cells, pd.DataFrame):
+            changed, steps = cells.iloc[rows].reset_index(drop=True), np.full(len(rows), np.nan)
+            for place in np.unique(columns):
+                column, own = cells.iloc[:, place], columns == place
+                changed.isetitem(place, column.array.take(np.where(own, donors, rows)))
+                if pd.api.types.is_numeric_dtype(column):
+                    numbers = column.to_numpy(dtype=float, na_value=np.nan)
+                    steps[own] = np.nan_to_num(numbers[donors[own]] - numbers[rows[own]])
+            return changed, steps
+        new, old = cells[donors, columns], cells[rows, columns]
+        changed = cells[rows]
+        if sparse.issparse(cells):
+            changed.data[changed.indices == np.repeat(columns, np.diff(changed.indptr))] = 0
+            changed = changed + sparse.csr_array((new, (at, columns)), changed.shape)
+        else:
+            changed[at, columns] = new
+        return self.as_given(changed), np.nan_to_num(new - old)
+
+
+class _Tally:
+    """Sums, for each feature, over swaps that do change its value."""
+
+    def __init__(
+        self,
+        model: Any,
+        table: _Table,
+        before: Array,
+        truth: Annotations | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self._model, self._table, self._before, self._truth = model, table, before, truth
+        self._rng, self._counts = rng, np.zeros(len(table.names))
+        shape = (len(table.names), before.shape[1])
+        self._sums = {
+            name: np.zeros(shape) for name in ("size", "product", "step²", "move²", "loss")
+        }
+
+    def means(self, name: str) -> Array:
+        return self._sums[name] / np.maximum(self._counts, 1)[:, None]
+
+    def add(self, counts: Array) -> None:
+        counts, table = counts.astype(int), self._table
+        if not counts.any():
+            return
+        columns = np.repeat(np.arange(len(counts)), counts)
+        pairs = [self._differing(table.codes(j), counts[j]) for j in np.flatnonzero(counts)]
+        rows, donors = np.hstack(pairs)
+        blocks = list(row_blocks(len(rows), max(table.cells.size // table.n_rows, 500), 1 << 22))
+        with progress.task("Swapping features, batch", len(blocks)) as advance:
+            for block in blocks:
+                changed, steps = table.swapped(rows[block], donors[block], columns[block])
+                after, before = np.asarray(self._model.predict(changed)), self._before[rows[block]]
+                moves, steps = after - before, steps[:, None]
+                found = {"size": np.abs(moves), "product": moves * steps}
+                found |= {"step²": steps**2, "move²": moves**2}
+                if self._truth is not None:
+                    truth = self._truth.view(rows[block])
+                    found["loss"] = (truth.loss(after) - truth.loss(before))[:, None]
+                for name, values in found.items():
+                    np.add.at(self._sums[name], columns[block], values)
+                advance()
+        self._counts += counts
+
+    def _differing(self, codes: Array, count: int) -> Array:
+        """Draw pairs of rows evenly from those whose codes differ: 2 × count."""
+        sizes, order = np.bincount(codes), np.argsort(codes, kind="stable")
+        others = len(codes) - sizes[codes]
+        rows = np.searchsorted(
+            np.cumsum(others), self._rng.integers(others.sum(), size=count), "right"
+        )
+        place, own = self._rng.integers(others[rows]), codes[rows]
+        skipped = place >= (np.cumsum(sizes) - sizes)[own]
+        return np.stack([rows, order[place + skipped * sizes[own]]])
