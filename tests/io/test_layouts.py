@@ -49,7 +49,7 @@ NAN = np.nan
             [[3, 2, 1], [2, 3, 1]],
         ),
         (
-            "id,x,y,n\ni,1,a,3\nj,2,b,4\ni,1,b,5\n",
+            "id,x,y,n\ni,1,a,3\nj,2,b,4\ni,１.0,b,5\n",
             {"item": "id", "value": "n", "target": "counts"},
             {},
             [[3, 5], [0, 4]],
@@ -180,6 +180,7 @@ def test_roles_are_read_and_are_not_features(load):
 @pytest.mark.parametrize(
     ("text", "roles", "message"),
     [
+        ("x,y\n1,\n", {}, "'y' is empty"),
         ("x,y\n1,cat\n", {}, "holds names.*--layout"),
         ("x,y\n1,3\n", {"target": "counts"}, "one number a row.*--layout"),
         ("x,y\n1,a>b\n", {"layout": "ranking", "target": "counts"}, "gives --target ranks"),

@@ -59,6 +59,7 @@ SAME = {
     "separator hint": "sep=;\n" + SEMI,
     "group row": "Who,,,,Answer,\n" + CLEAN,
     "unit row": f"{HEAD}\n,$,,,-,-\n{BODY}",
+    "unit row of dashes": f"{HEAD}\n,-,,,-,-\n{BODY}",
     "question row": f"{HEAD}\nWhere?,How much?,When?,Member?,How much a?,How much b?\n{BODY}",
     "empty rows": CLEAN.replace("\nNA", "\n\n,,,,,\n  \nNA") + ",,,,,\n\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -175,7 +176,7 @@ def test_codes_are_text_and_match_after_a_spreadsheet_drops_their_zeros(load, sa
 
 
 def test_a_scale_with_an_open_end_is_a_category(load):
-    table = load("children,a,b\n" + "0,1,0\n1,1,0\n2,0,1\n3+,0,1\n" * 3, labels="a,b")
+    table = load("children,a,b\n" + "0,1,0\n1,1,0\n2,0,1\n" * 3 + "3+,0,1\n", labels="a,b")
     assert table.spec.kinds == {"children": "text"}
 
 

@@ -37,8 +37,8 @@ def test_votes_from_polars_and_from_categories():
 
 
 def test_case_and_spaces_make_no_new_label_and_the_commonest_spelling_wins():
-    counts = targets.from_annotators([[" Cat", "cat ", "cat", "3.0", 3]])
-    assert counts.to_dict("list") == {"3": [2], "cat": [3]}
+    counts = targets.from_annotators([[" Cat", "cat ", "cat", "cat.", "3.0", 3]])
+    assert counts.to_dict("list") == {"3": [2], "cat": [4]}
 
 
 def test_numeric_labels_sort_by_value():

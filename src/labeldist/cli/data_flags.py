@@ -113,5 +113,7 @@ class DataFlags(ReadFlags):
         if stored is None:
             return TableSpec(**given)
         if self.labels:  # other label columns may be laid out in another way
-            given = {"layout": "auto", "label_columns": (), "value": None} | given
+            stored = replace(
+                stored, layout="auto", label_columns=(), value=None, offered=(), spread=0
+            )
         return replace(stored, **given)

@@ -12,7 +12,8 @@ def summarize(labels: pd.DataFrame, target: str, groups: Array | None) -> dict[s
     """Return named figures for a label matrix. ``groups`` ties together rankings of one item."""
     values = labels.to_numpy()
     used = np.nan_to_num(values).any(axis=1)
-    figures = {"rows": len(values), "rows without an annotation": int((~used).sum())}
+    figures: dict[str, float] = {"rows": len(values)}
+    figures["rows without an annotation"] = int((~used).sum())
     if not used.any():
         return figures
     values = values[used]

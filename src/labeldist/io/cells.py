@@ -11,6 +11,7 @@ import pandas as pd
 from labeldist._base.errors import InputError
 from labeldist._base.types import Array
 from labeldist.io.dates import Dates, date_parts, read_dates
+from labeldist.io.names import unguarded
 from labeldist.io.numbers import SHEET_ERRORS, Numbers, is_missing, read_number, read_numbers
 from labeldist.io.sheet import Sheet
 from labeldist.io.spec import ReadOptions
@@ -19,7 +20,7 @@ from labeldist.targets.convert_cells import LISTS, cell_text, distinct
 CODE = re.compile(r"0\d{2,}|\d{17,}")
 """Digits that are not an amount: a postcode with a leading zero, or a very long id."""
 _WHOLE = re.compile(r"^0*(\d+?)(?:\.0+)?$")
-_FORMULA_GUARD = re.compile(r"^'(?=[-+=@])")
+_OPEN_END = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|-\d+|or \w+)")
 ANSWERS = {"yes": 1, "y": 1, "x": 1, "✓": 1, "no": 0, "n": 0}
 _FEW_CATEGORIES = 20
 _GLANCE = 200
@@ -84,9 +85,9 @@ class CellReader:
         uses = np.bincount(column.codes[column.codes >= 0], minlength=len(odd))
         good = ~pd.isna(values)
         n_odd, n_good = uses[odd].sum(), uses[good].sum()
-        is_scale = (
-            good.sum() <= _FEW_CATEGORIES and n_good >= 2 * good.sum() and uses[odd].min() > 1
-        )
+        texts = (cell_text(column.cells[at]) for at in np.flatnonzero(odd))
+        is_meant = uses[odd].min() > 1 or all(map(_OPEN_END.fullmatch, texts))
+        is_scale = is_meant and good.sum() <= min(_FEW_CATEGORIES, n_good / 2)
         if not is_scale and n_good > n_odd and (odd.sum() <= 2 or n_odd <= n_good / 20):
             column.refuse(
                 odd,
@@ -169,7 +170,7 @@ class CellReader:
 
 def _as_text(column: Column, *, code: bool) -> Any:
     texts = [cell_text(cell) if type(cell) is str else _words(cell) for cell in column.cells]
-    texts = [_FORMULA_GUARD.sub("", text) if text[:1] == "'" else text for text in texts]
+    texts = [unguarded(text) for text in texts]
     if code:
         texts = ["" if is_missing(text) else _WHOLE.sub(r"\1", text) for text in texts]
     return pd.array([text or None for text in texts], dtype="str").take(

@@ -27,7 +27,6 @@ from labeldist.targets.convert_cells import cell_text, distinct
 _MOST_GUESSES = 6
 _MOST_DESCRIBED = 300
 _SETTLED = ("label_columns", "optional", "kinds", "units")
-_COLUMN_LISTS = ("labels", "offered")
 
 
 @dataclass
@@ -60,7 +59,7 @@ def describe(path: PathLike, spec: TableSpec, options: ReadOptions) -> Descripti
         request = Request(options, wanted=spec.labels, target=spec.target, short_rows=True)
         (sheet,) = read_sheets(source, request)
         columns, numbers, problems = _columns(sheet, options)
-        found = Description(*sheet.frame.shape, columns, sheet.notes + problems)
+        found = Description(len(sheet.frame), sheet.frame.shape[1], columns, sheet.notes + problems)
         if not len(sheet.frame):
             raise InputError(f"{source.name} has no rows of data.")
         is_stated = bool(spec.labels or sheet.defaults.labels)
@@ -163,7 +162,9 @@ def _columns(
 
 
 def _with_globs(spec: TableSpec, names: Names) -> TableSpec:
-    return replace(spec, **{key: _shortest(getattr(spec, key), names) for key in _COLUMN_LISTS})
+    return replace(
+        spec, labels=_shortest(spec.labels, names), offered=_shortest(spec.offered, names)
+    )
 
 
 def _shortest(columns: Sequence[str], names: Names) -> Sequence[str]:

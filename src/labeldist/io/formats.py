@@ -46,8 +46,8 @@ def read_sheets(source: Any, request: Request) -> Iterator[Sheet]:
         return
     if request.options.format is not None:
         check_choice("format", request.options.format, _BY_FORMAT)
-    is_open = isinstance(source, Source)
-    with nullcontext(source) if is_open else opened(source, request.options.encoding) as file:
+    encoding = request.options.encoding
+    with nullcontext(source) if isinstance(source, Source) else opened(source, encoding) as file:
         if file.packed:
             _ = file.survey  # refuses a file that unpacks too far, whatever its format
         module, reader = _BY_FORMAT[request.options.format or _format_of(file)].split(".")

@@ -8,9 +8,10 @@ import pandas as pd
 
 from labeldist._base.errors import InputError, listing
 from labeldist._base.types import Array
+from labeldist.io.numbers import is_missing, read_number
 from labeldist.io.sheet import Sheet
 from labeldist.targets.convert import item_codes
-from labeldist.targets.convert_cells import cell_text, distinct, identify
+from labeldist.targets.convert_cells import cell_text, distinct, fold, identify
 
 _GLANCE = 20_000
 
@@ -44,9 +45,22 @@ def one_row_per_item(
 
 
 def _value_codes(column: pd.Series) -> Array:
+    if column.dtype.kind in "biufM":
+        return pd.factorize(column)[0]
     codes, cells = distinct(column)
-    texts = np.array([cell_text(cell) or None for cell in [*cells, ""]], dtype=object)
+    texts = np.array([_meaning(cell_text(cell)) for cell in [*cells, ""]], dtype=object)
     return pd.factorize(texts)[0][codes]
+
+
+def _meaning(text: str) -> str | None:
+    """Return what is equal for two spellings of one value."""
+    if is_missing(text):
+        return None
+    return (
+        repr(number.point)
+        if (number := read_number(text)) and number.point is not None
+        else fold(text)
+    )
 
 
 def _first_rows(items: Array, rows: Array) -> Array:

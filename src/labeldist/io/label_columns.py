@@ -23,9 +23,9 @@ def read_label_columns(
         cells = [unpack(cell) for cell in sheet.frame[columns[0]].tolist()]
         if any(isinstance(cell, LISTS) for cell in cells):
             values = _vectors(sheet, columns[0], cells)
-            names = [f"{columns[0]}_{at + 1}" for at in range(values.shape[1])]
-            _check_count(spec.label_names or names, names)
-            return label_frame(values, spec.label_names or names, index), columns, []
+            places = [f"{columns[0]}_{at + 1}" for at in range(values.shape[1])]
+            _check_count(spec.label_names or places, places)
+            return label_frame(values, spec.label_names or places, index), columns, []
     check_size(len(index), len(columns))
     sources, names, notes = _pair_with_names(sheet, columns, spec)
     values = np.full((len(index), len(names)), np.nan)
@@ -126,7 +126,7 @@ def _check_no_total(values: Array, columns: Sequence[str | None]) -> None:
         return
     top = np.nan_to_num(values[:1000])
     is_total = np.isclose(2 * top, top.sum(axis=1, keepdims=True), rtol=0.005).all(axis=0)
-    for at in np.flatnonzero(is_total & top.any()):
+    for at in np.flatnonzero(is_total & top.any()).tolist():
         name = columns[at] or ""
         if {"total", "sum", "all", "n", "count"} & set(fold(name).replace(".", " ").split()) or (
             len(np.unique(top, axis=0)) >= 10

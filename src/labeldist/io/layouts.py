@@ -113,6 +113,10 @@ def _annotation_columns(sheet: Sheet, spec: TableSpec) -> list[str]:
     columns = [name for name in columns if name not in others]
     if not columns and not spec.label_columns:
         raise InputError("Every column that --labels names is ignored or has another role.")
+    if spec.kinds is None and all(sheet.frame[name].isna().all() for name in columns):
+        raise InputError(
+            f"In {sheet.source}, {listing(columns, 3)} is empty, so nothing is annotated."
+        )
     sheet.check_unique(columns)
     return columns
 

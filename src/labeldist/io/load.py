@@ -152,8 +152,8 @@ class _Loader:
 
     def _request(self, labelled: bool) -> Request:
         spec = self.spec
-        ids = [spec.item, self.options.join_on, spec.group if self.labelled else None]
-        ids = [name for name in ids if name]
+        group = spec.group if self.labelled else None
+        ids = [name for name in (spec.item, self.options.join_on, group) if name]
         wanted = [*(spec.labels if labelled else ()), *ids, *self.keep, *spec.features]
         texts = [n for n in self._needed() if spec.kinds and spec.kinds[n] in ("text", "code")]
         by_name = labelled and (spec.layout in _NAMED_LABELS or bool(spec.item))
@@ -190,6 +190,9 @@ class _Loader:
         """Make the label matrix, and give the other columns the same rows."""
         rows = _Rows(_blank_out(sheet, self.options.na), sheet.names, list(sheet.notes))
         spec, sheet = self.spec, rows.sheet
+        has_no_items = spec.kinds is not None and spec.item and not sheet.names.match(spec.item)
+        if has_no_items and spec.layout != "votes" and self.options.join is None:
+            spec = self.spec = replace(spec, item=None)  # a test file may have a row per item
         if spec.item and (self.labelled or self.options.join):
             rows.item = sheet.one(spec.item, "--item")
         if self.labelled:

@@ -91,6 +91,11 @@ class Names:
         return [own for _, own in parts]
 
 
+def unguarded(text: str) -> str:
+    """Drop the apostrophe that keeps a spreadsheet from running a cell such as '=1+1."""
+    return text[1:] if text[:2] in ("'=", "'+", "'-", "'@") else text
+
+
 def fixed_part(pattern: str) -> str:
     """Return what is left of a glob without its wildcards."""
     return _WILDCARDS.sub("", pattern)

@@ -13,7 +13,20 @@ import numpy as np
 from labeldist._base.types import Array
 from labeldist.targets.convert_cells import cell_text
 
-MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "#N/A", "<NA>", "NaT")
+MISSING: tuple[str, ...] = (
+    "",
+    "NA",
+    "N/A",
+    "n/a",
+    "NaN",
+    "nan",
+    "null",
+    "NULL",
+    "None",
+    "#N/A",
+    "<NA>",
+    "NaT",
+)
 MISSING += ("n.a.", "\\N", "?", ".", "-", "--", "–", "—")
 SHEET_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 _EMPTY = {mark.casefold() for mark in MISSING + SHEET_ERRORS}

@@ -156,7 +156,7 @@ def count_picks(picks: Picks, index: pd.Index, item_of_row: Array | None = None)
 
 def _numbers(column: pd.Series, advice: str = "") -> Array:
     values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-    for at in np.flatnonzero(~np.isfinite(values)):
+    for at in np.flatnonzero(~np.isfinite(values)).tolist():
         if text := cell_text(column.iloc[at]):
             raise TargetError(f"{place(column, at)}: {text!r} is not a number.{advice}")
     if np.isnan(values).all():

@@ -35,7 +35,7 @@ def cell_text(value: Any) -> str:
         return json.dumps(value, ensure_ascii=False, default=_plain)
     if pd.isna(value):
         return ""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e16:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
@@ -57,8 +57,8 @@ def fold(text: str) -> str:
 
 
 def label_key(text: str) -> str:
-    """Like ``fold``, and 3.0 is 3. Leading zeros count: 007 is not 7."""
-    return _WHOLE_WITH_POINT.sub(r"\1", fold(text))
+    """Like ``fold``, and 3.0 is 3, and "dog." is "dog". Leading zeros count: 007 is not 7."""
+    return _WHOLE_WITH_POINT.sub(r"\1", fold(text)).removesuffix(".") or text
 
 
 def natural_order(text: str) -> tuple[Any, ...]:

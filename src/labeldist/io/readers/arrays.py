@@ -18,8 +18,8 @@ from labeldist.targets.convert_cells import fold
 
 MOST_DENSE_CELLS = 50_000_000
 _FEATURE_KEYS = ("features", "feature", "x", "data", "fea", "inputs", "embeddings")
-_SHARE_KEYS = ("labels", "labeldistribution", "labeldistributions", "distribution", "distributions")
-_SHARE_KEYS += ("label", "d", "y", "target", "targets", "counts")
+_SHARE_KEYS: tuple[str, ...] = ("labels", "labeldistribution", "labeldistributions")
+_SHARE_KEYS += ("distribution", "distributions", "label", "d", "y", "target", "targets", "counts")
 _BINARY_KEYS = ("logicallabel", "logicallabels", "logical")
 
 
@@ -27,6 +27,7 @@ def read_mat(source: Source, request: Request) -> Iterator[Sheet]:
     from scipy.io import loadmat, whosmat
     from scipy.io.matlab import MatReadError
 
+    file: Any
     try:
         with source.bytes() as file:
             keys = []
@@ -54,7 +55,7 @@ def read_numpy(source: Source, request: Request) -> Iterator[Sheet]:
             is_archive = file.read(2) == b"PK"
             file.seek(0)
             if not is_archive:
-                arrays = {"": _read_array(file, source.name)}
+                arrays: dict[str, Any] = {"": _read_array(file, source.name)}
             else:
                 with ZipFile(file) as archive:
                     check_archive(archive, source.name)
@@ -64,7 +65,7 @@ def read_numpy(source: Source, request: Request) -> Iterator[Sheet]:
                     }
                 if {"format", "shape", "data"} <= set(arrays):
                     file.seek(0)
-                    arrays = {"": sparse.load_npz(file).tocsc()}
+                    arrays = {"": sparse.load_npz(file)}
     except InputError:
         raise
     except (ValueError, BadZipFile, KeyError) as error:
@@ -111,7 +112,8 @@ def matrix_sheet(name: str, arrays: Mapping[str, Any], request: Request) -> Shee
     if features and asked and n != arrays[features].shape[0] in arrays[lead].shape:
         n = arrays[features].shape[0]
 
-    frames, nested, matrices, notes = [], {}, {}, []
+    frames, matrices, notes = [], {}, []
+    nested: dict[str, tuple[str, str]] = {}
     for key, array in arrays.items():
         matrix = _as_rows(array, n)
         if matrix.shape[0] != n:
@@ -143,16 +145,17 @@ def matrix_sheet(name: str, arrays: Mapping[str, Any], request: Request) -> Shee
 
 def _as_rows(array: Any, n: int | None) -> Any:
     """Return a matrix with one row per item: flatten images, and turn one that is on its side."""
-    matrix = array if sparse.issparse(array) else array.reshape(len(array), -1)
+    matrix: Any = array if sparse.issparse(array) else array.reshape(len(array), -1)
     return matrix.T if matrix.shape[0] != n and matrix.shape[1] == n else matrix
 
 
 def matrix_frame(matrix: Any, columns: list[str]) -> pd.DataFrame:
     """Return a frame over a matrix. A large sparse one stays sparse."""
-    if not sparse.issparse(matrix):
+    if isinstance(matrix, np.ndarray):
         return pd.DataFrame(matrix, columns=columns, copy=False)
+    if matrix.format in ("csr", "csc"):
+        matrix.check_format()  # compiled code trusts the indices, and they come from a file
     matrix = sparse.csc_array(matrix, dtype=float)
-    matrix.check_format()
     if matrix.shape[0] * matrix.shape[1] <= MOST_DENSE_CELLS:
         return pd.DataFrame(matrix.toarray(), columns=columns, copy=False)
     parts = [column.array for _, column in pd.DataFrame.sparse.from_spmatrix(matrix).items()]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from labeldist._base.errors import InputError, row_name
 from labeldist.io.dates import date_parts
-from labeldist.io.names import Names, fixed_part
+from labeldist.io.names import Names, fixed_part, unguarded
 from labeldist.io.numbers import is_missing, read_number
 from labeldist.io.sheet import Request
 from labeldist.targets.convert_cells import cell_text
@@ -73,7 +73,7 @@ def find_header(source: str, top: Grid, request: Request) -> Header:
         names, nested = _two_rows(upper, lower)
         notes.append(f"Rows {first + 1} and {first + 2} together name the columns.")
     else:
-        names, nested = [re.sub(r"^'(?=[-+=@])", "", name) for name in upper], {}
+        names, nested = [unguarded(name) for name in upper], {}
         if lower:
             notes.append(f"Row {first + 2} is skipped: it describes the columns and is not data.")
     own_width = max(map(len, top[first:end]))
@@ -107,6 +107,8 @@ def _is_value(cell: str) -> bool:
 def _continues_header(grid: Grid, at: int) -> bool:
     """Say whether a row has words, such as units, over every column of numbers or dates."""
     row, words, typed, like_data = grid[at], [], 0, False
+    if any(row) and not "".join(row).strip("-"):  # dashes for "no unit", or a rule
+        return True
     for column, cell in enumerate(row):
         below = [other[column] for other in grid[at + 1 : at + 30] if not is_missing(other[column])]
         if below and all(map(_is_value, below[1:] or below)):

@@ -10,10 +10,11 @@ from labeldist.io.readers.frames import frame_sheet
 from labeldist.io.sheet import Request, Sheet
 from labeldist.io.source import Source
 from labeldist.io.spec import TableSpec
+from labeldist.targets.convert_cells import cell_text
 from labeldist.targets.convert_rankings import from_rankings
 
-_NAME = re.compile(r"#\s*ALTERNATIVE NAME (\d+):(.*)")
-_VOTERS = re.compile(r"#\s*NUMBER VOTERS:\s*(\d{1,15})")
+_NAME = re.compile(r"#\s*ALTERNATIVE\s+NAME\s+(\d+):(.*)")
+_VOTERS = re.compile(r"#\s*NUMBER\s+VOTERS:\s*(\d{1,15})")
 _ORDER = re.compile(r"(\d{1,15})\s*:([\d\s,{}]*)")
 _TIER = re.compile(r"\{[^{}]*\}|\d+")
 
@@ -21,7 +22,7 @@ _TIER = re.compile(r"\{[^{}]*\}|\d+")
 def read_preflib(source: Source, request: Request) -> Iterator[Sheet]:
     names, lines, voters, orders, stated = {}, [], [], [], None
     with source.text() as text:
-        for number, line in enumerate(map(str.strip, text), 1):
+        for number, line in enumerate(map(cell_text, text), 1):
             if name := _NAME.fullmatch(line):
                 names[name[1]] = name[2].strip() or name[1]
             elif total := _VOTERS.fullmatch(line):

@@ -16,6 +16,7 @@ from labeldist.io.readers.frames import frame_sheet, typed_cells
 from labeldist.io.readers.header import TOP_ROWS, count_wanted
 from labeldist.io.sheet import Request, Sheet
 from labeldist.io.source import Source
+from labeldist.targets.convert_cells import cell_text
 
 _RECORDS_AT_ONCE = 20_000
 
@@ -135,7 +136,7 @@ class _Columns:
         keys = dict.fromkeys(chain.from_iterable(records))
         check_shape(self.source, len(records), len(cells) + len(keys), MAX_SHEET_CELLS)
         for key in keys:
-            own = _whole_text(key).strip()
+            own = cell_text(_whole_text(key))
             name = f"{parent}.{own}" if parent else own
             column = [record.get(key) for record in records]
             kinds = set(map(type, column))

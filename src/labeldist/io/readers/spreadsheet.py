@@ -135,7 +135,8 @@ def _survey(name: str, archive: ZipFile, part: str) -> list[tuple[int, int, str]
     for text in _blocks(archive, part):
         is_large = is_large or bool(_FAR_CELL.search(text))
         errors += _ERROR_CELL.findall(text) if b't="e"' in text else []
-    height, letters, filled = 0, set(), 0
+    height = filled = 0
+    letters: set[bytes] = set()
     for text in _blocks(archive, part) if is_large else ():
         if cells := _FILLED_CELL.findall(text):
             columns, rows = zip(*cells, strict=True)
