@@ -14,7 +14,7 @@ from labeldist.experiment.reading import read
 from labeldist.experiment.tables import Best, Table, markdown_text
 from labeldist.workflow.catalog import OWN_MODELS
 
-CAP_SECONDS = 10
+CAP_SECONDS = 15
 
 INTRODUCTION = f"""\
 # Leaderboard

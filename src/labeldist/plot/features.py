@@ -5,9 +5,9 @@ import pandas as pd
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgb
 
-from labeldist._base.errors import check_number
+from labeldist._base.errors import InputError, check_number
 from labeldist.plot import style
-from labeldist.plot.pairs import label_names
+from labeldist.plot.pairs import column_names
 from labeldist.plot.style import Figure, box, short, styled
 
 _MOST_LABELS = 72
@@ -22,13 +22,16 @@ def importance(moves: pd.DataFrame, *, count: int = 15) -> Figure:
     Its colour says whether the share rises or falls with the feature, or neither.
     """
     check_number("count", count, 1, 200, whole=True)
-    trends = pd.DataFrame(moves.attrs["direction"]).to_numpy()
+    trends = np.array(moves.attrs.get("direction", []), dtype=float)
+    if trends.ndim != 2 or len(trends) != len(moves):
+        raise InputError("Pass the frame from labeldist.auto.importance as it is; count selects.")
     sizes = moves.to_numpy(dtype=float)[:, : trends.shape[1]]
-    all_names = label_names(moves.columns[: trends.shape[1]].to_numpy())
+    all_names = column_names(moves.columns[: trends.shape[1]].to_numpy(), "label")
+    all_features = column_names(moves.index.to_numpy(), "feature")
     rows = np.argsort(-sizes.sum(axis=1), kind="stable")[:count]
     columns = np.sort(np.argsort(-sizes.sum(axis=0), kind="stable")[:_MOST_LABELS])
     sizes, trends = sizes[np.ix_(rows, columns)], trends[np.ix_(rows, columns)]
-    features = [short(name, 30) for name in moves.index[rows]]
+    features = [short(all_features[row], 30) for row in rows]
 
     left = 0.25 + 0.075 * max(map(len, features))
     cell, line = min((style.WIDTH - left - 0.1) / len(columns), 1.5), 0.28

@@ -44,7 +44,7 @@ class Pairs:
 
     @property
     def labels(self) -> list[str]:
-        return label_names(self.truth.labels)
+        return column_names(self.truth.labels, "label")
 
     @property
     def truth_name(self) -> str:
@@ -75,10 +75,10 @@ class Pairs:
         return np.sort(np.argsort(-gaps, kind="stable")[:most])
 
 
-def label_names(labels: Array) -> list[str]:
+def column_names(names: Array, noun: str) -> list[str]:
     """Columns that had no names are called label 0, label 1 and so on."""
-    unnamed = list(labels) == list(range(len(labels)))
-    return [f"label {label}" if unnamed else str(label) for label in labels]
+    unnamed = list(names) == list(range(len(names)))
+    return [f"{noun} {name}" if unnamed else str(name) for name in names]
 
 
 def binned_means(x: Array, y: Array, bins: Array) -> tuple[Array, Array, Array, Array]:

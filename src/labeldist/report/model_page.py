@@ -14,9 +14,12 @@ from labeldist._base.files import PathLike, check_output
 from labeldist._base.frames import as_frame
 from labeldist._base.text import count
 from labeldist._base.types import TableLike
+from labeldist.auto import importance
 from labeldist.io import Table
 from labeldist.metrics.scoring import final_model
-from labeldist.plot.pairs import Pairs
+from labeldist.models.base import dense
+from labeldist.models.inputs import as_matrix
+from labeldist.plot.pairs import Pairs, column_names
 from labeldist.plot.panels import MOST_PANELS
 from labeldist.report import scores
 from labeldist.report.markup import picture, quiet, tag, write_page
@@ -24,7 +27,7 @@ from labeldist.report.rows import worst_rows
 
 _KINDS = {"distribution": "distributions", "counts": "vote counts", "ranks": "rankings"}
 _KINDS |= {"binary": "0/1 labels", "scores": "scores"}
-_FEATURES_DRAWN = 15
+_FEATURES_DRAWN, _FEATURES_SHOWN = 15, 4
 _NO_AMOUNTS = (
     "An order gives no amounts, so a row stands at the mean of the distributions that agree with "
     "it: look for a rising line, not for the diagonal."
@@ -97,7 +100,7 @@ def write_table_report(
         )
         pairs = Pairs.read(evaluation.truth, evaluation.predictions, "distribution")
         advance()
-        moves = _moves(model, table.features)
+        moves = _moves(model, table.features, len(evaluation.truth))
         advance()
         final = final_model(model)
         sections = [
@@ -107,9 +110,8 @@ def write_table_report(
             ("What moves each label", _features(moves)),
         ]
         if worst:
-            order = moves.index[np.argsort(-moves.sum(axis=1).to_numpy(), kind="stable")]
-            features = _named_features(table.features, moves.index)
-            sections.append(("Worst rows", worst_rows(pairs, features, order, table.kept, worst)))
+            features = _strongest_features(table.features, moves)
+            sections.append(("Worst rows", worst_rows(pairs, features, table.kept, worst)))
         opening = [quiet(_about(final, pairs)), scores.overview(evaluation)]
         write_page(path, title, opening, sections)
     return evaluation
@@ -125,19 +127,25 @@ def _about(final: Any, pairs: Pairs) -> str:
     )
 
 
-def _moves(model: Any, X: TableLike) -> pd.DataFrame:
-    from labeldist.auto import importance
-
+def _moves(model: Any, X: TableLike, n_rows: int) -> pd.DataFrame:
+    if n_rows < 2:
+        return pd.DataFrame()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the predictions on these rows have given them already
         return importance(model, X)
 
 
-def _named_features(X: TableLike, names: pd.Index) -> pd.DataFrame | None:
+def _strongest_features(X: TableLike, moves: pd.DataFrame) -> pd.DataFrame:
+    """Return a few columns of ``X``: those that move the predictions most, and at all."""
+    strength = moves.to_numpy().sum(axis=1)
+    places = [
+        at for at in np.argsort(-strength, kind="stable")[:_FEATURES_SHOWN] if strength[at] > 1e-9
+    ]
     frame = as_frame(X)
-    if frame is None and isinstance(X, np.ndarray) and X.shape[1:] == names.shape:
-        return pd.DataFrame(X, columns=names, copy=False)
-    return frame
+    if frame is not None:
+        return frame.iloc[:, places]
+    names = column_names(moves.index.to_numpy(), "feature")
+    return pd.DataFrame(dense(as_matrix(X)[:, places]), columns=[names[at] for at in places])
 
 
 def _panels(pairs: Pairs) -> list[Any]:
@@ -181,7 +189,7 @@ def _calibration(pairs: Pairs) -> Any:
 
 
 def _features(moves: pd.DataFrame) -> list[Any]:
-    if not moves.to_numpy().max() > 1e-9:
+    if not moves.to_numpy().max(initial=0) > 1e-9:
         return [quiet("No feature changes the predictions on these rows.")]
     about = (
         "How many percentage points a label's predicted share moves, on average, when one feature "

@@ -1,6 +1,5 @@
 """The page's cards for the rows that are predicted worst."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,32 +10,23 @@ from labeldist._base.text import number
 from labeldist.plot.pairs import Pairs
 from labeldist.report.markup import quiet, tag
 
-_LABELS_SHOWN, _FEATURES_SHOWN, _LONGEST_TEXT = 6, 4, 300
+_LABELS_SHOWN, _LONGEST_TEXT = 6, 300
 
 
-def worst_rows(
-    pairs: Pairs,
-    features: pd.DataFrame | None,
-    order: Sequence[Any],
-    kept: pd.DataFrame,
-    count: int,
-) -> list[Any]:
-    """Show each row's ``kept`` columns and its first features in ``order``, over its shares."""
+def worst_rows(pairs: Pairs, features: pd.DataFrame, kept: pd.DataFrame, count: int) -> list[Any]:
+    """Show each row's ``kept`` columns and ``features`` over its shares."""
     measure, rows, values = pairs.worst(count)
-    index = None if features is None else features.index
-    shown = (
-        []
-        if features is None
-        else [name for name in order if name in features and name not in kept]
-    )
+    columns = {
+        **dict(kept.items()),
+        **{name: each for name, each in features.items() if name not in kept},
+    }
     cards = []
     for row, value in zip(rows, values, strict=True):
         position = pairs.rows[row]
-        facts = [(name, kept[name].iloc[position]) for name in kept]
-        facts += [(name, features[name].iloc[position]) for name in shown[:_FEATURES_SHOWN]]  # type: ignore[index]
+        facts = [(name, column.iloc[position]) for name, column in columns.items()]
         votes = pairs.truth.votes[row]
         score = f"{measure.name} {number(value)}" + f" · {votes:,.0f} votes" * bool(votes)
-        place = row_name(index, position)
+        place = row_name(features.index, position)
         cards.append(
             tag(
                 "div",

@@ -1,0 +1,104 @@
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.special import rel_entr
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import labeldist as ld
+from labeldist.cli import main
+
+DATA = ld.datasets.generate(300, 3, 4, target="counts", n_votes=20)
+TRAIN, TEST = slice(200), slice(200, None)
+
+
+def words(path):
+    page = re.sub("<style>.*</style>", "", path.read_text("utf-8"), flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
+
+
+@pytest.fixture(scope="module")
+def model():
+    return ld.MaxEnt(target="counts", alpha=0.01).fit(DATA.X[TRAIN], DATA.y[TRAIN])
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(model, X, y, **options):
+        ld.report.write_report(model, X, y, tmp_path / "page.html", **options)
+        return words(tmp_path / "page.html")
+
+    return write
+
+
+def test_the_page_holds_the_right_numbers(model, report):
+    text = report(model, DATA.X[TEST], DATA.y[TEST])
+    shares, predicted = DATA.y[TEST] / 20, model.predict(DATA.X[TEST])
+    own, mean = (rel_entr(shares, each).sum(axis=1) for each in (predicted, model.mean_))
+    bound = ld.certify(model, DATA.X[TEST], DATA.y[TEST], "chebyshev")
+    assert "The model beats the training mean" in text
+    assert f"its KL is {1 - own.mean() / mean.mean():.0%} lower" in text
+    assert re.search(rf"{own.mean():#.4g} ≤ [\d.]+ {mean.mean():#.4g} 0\.0", text)
+    assert f"{bound.estimate:#.4g} ≤ {bound.bound:#.4g}" in text
+    assert f"predicted Row {own.argmax()} kl {own.max():#.4g} · 20 votes" in text
+    assert f"label 0 {shares[:, 0].mean():.1%} {predicted[:, 0].mean():.1%}" in text
+
+
+def test_a_useless_model_is_called_so(model, report):
+    assert "is worse than the training mean" in report(model, DATA.X[:100], DATA.y[TEST], worst=0)
+    flat = ld.workflow.build_model("mean", target="counts").fit(DATA.X[TRAIN], DATA.y[TRAIN])
+    text = report(flat, DATA.X[TEST], DATA.y[TEST])
+    assert "within chance of the training mean" in text
+    assert "No feature changes the predictions" in text
+
+
+def test_pipelines_sparse_features_and_another_kind_of_target(report):
+    X = sparse.csr_array(DATA.X)
+    piped = make_pipeline(StandardScaler(with_mean=False), ld.MaxEnt(target="counts", alpha=0.01))
+    ranks = ld.targets.to_ranks(DATA.truth[TEST])
+    text = report(piped.fit(X[TRAIN], DATA.y[TRAIN]), X[TEST], ranks, target="ranks")
+    assert "100 rows of rankings" in text
+    assert "Noise floor" not in text
+
+
+def test_one_row_and_rows_without_votes(model, report):
+    assert "judged here on 1 row of" in report(model, DATA.X[-1:], DATA.y[-1:])
+    text = report(model, DATA.X[-3:].tolist(), DATA.y[-3:] * [[0], [0], [1]])
+    assert re.findall(r"Row \d", text) == ["Row 2"]
+
+
+def test_other_estimators_are_pointed_to_the_plots(report):
+    with pytest.raises(ld.InputError, match=r"labeldist\.plot"):
+        report(Ridge().fit(DATA.X, DATA.truth), DATA.X, DATA.truth)
+
+
+def test_the_command_names_lines_and_shows_no_more_than_asked(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame(DATA.X).add_prefix("x").join(pd.DataFrame(DATA.y).add_prefix("n_"))
+    table = table.assign(id=[f"p{row}" for row in range(300)], secret="hush")
+    table.loc[207, ["x0", "x1", "x2", "n_0", "n_1", "n_2", "n_3"]] = [3.125, 3, 3, 0, 0, 0, 0]
+    table.loc[207, f"n_{np.argmin([3.125, 3, 3] @ DATA.coef)}"] = 20
+    table[TRAIN].to_csv("train.csv", index=False)
+    table[TEST].to_csv("test.csv", index=False)
+    flags = ["--labels", "n_*", "--target", "counts", "--ignore", "secret", "--model", "maxent"]
+    assert main(["fit", "train.csv", *flags, "-o", "m"]) == 0
+
+    assert main(["report", "m", "test.csv", "--keep", "id", "-o", "page.html"]) == 0
+    text = words(tmp_path / "page.html")
+    assert re.search(r"predicted Line 9 kl [\d.]+ · 20 votes id p207 .*x0 3\.125", text)
+    assert "95% bound" in text
+    assert "hush" not in text
+
+    assert main(["report", "m", "train.csv", "--worst", "0", "-o", "page.html"]) == 0
+    text = words(tmp_path / "page.html")
+    assert "No bounds: the model was trained on all of these rows" in text
+    assert "95% bound" not in text
+    assert "Worst rows" not in text
+
+    assert main(["report", "m", "test.csv", "-o", "test.csv"]) == 2
+    assert "also an input" in capsys.readouterr().err
