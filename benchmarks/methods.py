@@ -1,6 +1,6 @@
 """The published recipes: beside PyLDL, tuned under ten folds, and at 100,000 rows.
 
-Cases for --only: "peer SJAFFE", "peer SBU_3DFE", "peer Movie", "tuned", "large".
+Cases for --only: "peer SJAFFE", "peer SBU_3DFE", "peer Movie", "folds", "tuned", "large".
 """
 
 import numpy as np
@@ -21,13 +21,15 @@ OTHERS = [
 ]
 TUNED = {"LDL-LRR": ("ridge", "ranking"), "LDL-LDM": ("ridge", "manifold", "local_manifold")}
 POLES = {"positive": [1, 0, 0, 0, 0, 0], "negative": [0, 1, 0, 1, 1, 1]}
-CAP_SECONDS = 20
+CAP_SECONDS = 25
 
 
 def run(options: Options) -> None:
     for name in ("SJAFFE", "SBU_3DFE", "Movie"):
         if options.wants(f"peer {name}"):
             beside_pyldl(options, name, OF_THE_TWO_PAPERS + OTHERS * (name != "Movie"))
+    if options.wants("folds") and options.peer_python:
+        over_folds(options)
     if options.wants("tuned"):
         tuned(options)
     if options.wants("large"):
@@ -53,6 +55,22 @@ def beside_pyldl(options: Options, data_name: str, methods: list[str]) -> None:
     mean = ld.metrics.kl(D_test, np.tile(D.mean(axis=0), (len(D_test), 1)))
     header = ["method", "KL", "PyLDL's KL", "seconds", "PyLDL's seconds", "times as fast"]
     print_table(f"{data_name} (training mean: KL {mean:.4f})", header, rows)
+
+
+def over_folds(options: Options) -> None:
+    """One split of SJAFFE tests on 54 rows, which cannot tell close methods apart."""
+    (X, D), methods = options.ldl("SJAFFE"), ["LDL_LRR", "LDL_DPA", "LDLLC"]
+    ours, theirs = np.empty((2, len(methods), *D.shape))
+    for train, test in KFold(10, shuffle=True, random_state=0).split(X):
+        peers = run_pyldl(options, methods, X[train], D[train], X[test])
+        for place, name in enumerate(methods):
+            ours[place, test] = ld.published.get(name).fit(X[train], D[train]).predict(X[test])
+            theirs[place, test] = peers[name].shares
+    rows = [
+        [ld.published.describe(name).name, *(f"{ld.metrics.kl(D, P):.4f}" for P in both)]
+        for name, *both in zip(methods, ours, theirs, strict=True)
+    ]
+    print_table("SJAFFE, ten folds", ["method", "KL", "PyLDL's KL"], rows)
 
 
 def tuned(options: Options) -> None:

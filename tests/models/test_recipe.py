@@ -61,10 +61,26 @@ def test_a_tuned_model_is_the_model_with_the_chosen_values(tmp_path):
     assert_allclose(ld.load(tmp_path / "model.ldist").predict(frame), expected)
 
 
+def test_a_wide_layer_does_not_saturate_the_softmax():
+    X, D = generate(60)
+    model = get("AA-BP", hidden=512, learning_rate=0.05, max_iter=100).fit(X, D)
+    assert model.score(X, D) > -0.02
+
+
+@pytest.mark.parametrize("name", ["AA-BP", "QFD2", "CAD", "LALOT"])
+def test_default_ridges_suit_many_labels(name):
+    data = ld.datasets.generate(150, 4, 40, target="distribution", shape="ordered")
+    model = get(name, max_iter=200).fit(data.X, data.y)
+    mean = np.tile(model.mean_, (150, 1))
+    assert -model.score(data.X, data.y) < 0.8 * ld.metrics.kl(data.y, mean)
+
+
 def test_batches_reach_the_fit_of_all_rows_at_once():
     X, D = generate(300)
-    whole = get("QFD2").fit(X, D).predict(X)
-    batched = get("QFD2", solver="adam", batch_size=50, learning_rate=0.1).fit(X, D).predict(X)
+    whole = get("QFD2", ridge=0.1).fit(X, D).predict(X)
+    batched = (
+        get("QFD2", ridge=0.1, solver="adam", batch_size=50, learning_rate=0.1).fit(X, D).predict(X)
+    )
     assert_allclose(batched, whole, atol=0.01)
 
 
@@ -76,7 +92,9 @@ def test_tensors_give_the_same_fit_as_arrays(name):
     pytest.importorskip("torch")
     X, D = generate(40)
     settings = {"max_iter": 10, "batch_size": 25, "solver": "rprop" if "PNN" in name else "adam"}
-    fits = [get(name, device=device, **settings).fit(X, D) for device in ("cpu", "torch")]
+    fits = [
+        get(name, device=device, ridge=0.1, **settings).fit(X, D) for device in ("cpu", "torch")
+    ]
     assert_allclose(fits[0].predict(X), fits[1].predict(X), atol=1e-7)
 
 

@@ -20,6 +20,11 @@ def test_columns_shrink_by_length():
     assert_allclose(shrunk, [[2.4, 0], [3.2, 0]])
 
 
+def test_projection_above_a_floor_moves_only_what_is_below_it():
+    points = np.array([[0.5, 0.3, 0.2], [0.7, 0.4, -0.1]])
+    assert_allclose(proximal.project_above(points, np.full(3, 0.1)), [points[0], [0.6, 0.3, 0.1]])
+
+
 def test_weighted_projection_agrees_with_a_general_solver():
     stiffness = np.random.default_rng(1).uniform(0.5, 3, POINTS.shape)
     projected = proximal.project_weighted(POINTS, stiffness)

@@ -53,7 +53,7 @@ def cost(term, predicted, truth):
 
 @pytest.mark.parametrize("term", TERMS, ids=lambda term: type(term).__name__)
 def test_gradient_matches_finite_differences(term):
-    loss, scores = SoftmaxLoss(term, kl=False), np.log(P)
+    loss, scores = SoftmaxLoss(term, kl=0), np.log(P)
     targets = loss.targets(Annotations.exact(D))
     step = 1e-6 * np.random.default_rng(1).normal(size=P.shape)
     above, below = (loss.value_and_gradient(scores + s, *targets)[0] for s in (step, -step))
@@ -155,6 +155,13 @@ def test_affine_mix_finds_a_label_that_is_the_mean_of_two_others():
     assert_allclose(mix[:, 0], [0, 0.5, 0.5, 0], atol=0.01)
     assert_allclose(mix.sum(axis=0), 1)
     assert not mix.diagonal().any()
+
+
+def test_affine_mix_solves_each_labels_own_system():
+    gaps = D[:, 1:] - D[:, :1]
+    products = gaps.T @ gaps
+    expected = np.linalg.solve(products + 1e-3 * np.trace(products) * np.eye(3), np.ones(3))
+    assert_allclose(affine_mix(D, np.ones(6))[1:, 0], expected / expected.sum())
 
 
 def test_a_uniform_prediction_lies_on_every_label_manifold():

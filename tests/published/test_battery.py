@@ -53,7 +53,9 @@ def brief(name, **settings):
     ):
         model.set_params(target="ranks")
     for key, value in model.get_params().items():
-        if key.endswith(_BUDGETS) and isinstance(value, int):
+        if key == "cv":
+            model.set_params(cv=2)
+        elif key.endswith(_BUDGETS) and isinstance(value, int):
             model.set_params(**{key: min(value, 25)})
     return model.set_params(**settings)
 

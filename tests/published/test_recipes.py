@@ -132,7 +132,7 @@ def test_hvlc_without_its_terms_is_sa_bfgs_on_the_features_and_the_neighbours_me
         ("LDL-LCLR", "error", 3, {"rho": 1, "low_rank": 3}),
         ("LDL-LCLR", "low_rank", 3, {"rho": 1, "error": 3}),
         ("LDL-LCLR", "local", 0.1, {"rho": 1, "error": 3}),
-        ("LALOT", "metric_step", 3, {}),
+        ("LALOT", "metric_step", 3, {"ridge": 0.1}),
         ("LDLSF", "correlation", 0.1, {}),
         ("LDL-HVLC", "horizontal", 1, {}),
         ("LDL-HVLC", "vertical", 0.3, {}),

@@ -3,7 +3,6 @@
 import numpy as np
 
 from labeldist._base.types import Array
-from labeldist._math.graphs import affine_weights
 
 
 def gram(shares: Array, weight: Array) -> Array:
@@ -32,16 +31,18 @@ def correlation_laplacian(shares: Array, weight: Array) -> Array:
 
 
 def affine_mix(shares: Array, weight: Array) -> Array:
-    """Return Z, whose column j sums to 1 and best rebuilds label j from the other labels."""
-    products, m = gram(shares, weight), shares.shape[1]
-    mix = np.zeros((m, m))
-    for j in range(m):
-        of_gaps = products - products[j] - products[:, j, None] + products[j, j]
-        others = np.arange(m) != j
-        of_gaps = of_gaps[others][:, others]
-        # Rounding must not pick the mix where all labels are equal.
-        mix[others, j] = affine_weights(of_gaps * (np.trace(of_gaps) > 1e-12 * products[j, j]))
-    return mix
+    """Return Z, whose column j sums to 1 and best rebuilds label j from the other labels.
+
+    These are the weights of locally linear embedding. One eigendecomposition serves all labels:
+    v = z_j − e_j minimises vᵀ(G + ridge_j·I)v, given that v sums to 0 and v_j = −1.
+    """
+    m = shares.shape[1]
+    products = gram(shares - shares.mean(axis=1, keepdims=True), weight / weight.sum())
+    ridges = 1e-3 * squared_gaps(products).sum(axis=0) + 1e-20
+    sizes, axes = np.linalg.eigh(products)
+    pulls = axes.T @ (np.eye(m) - 1 / m)
+    directions = axes @ (pulls / (np.maximum(sizes, 0)[:, None] + ridges))
+    return np.eye(m) - directions / directions.diagonal()
 
 
 def label_manifold(shares: Array, weight: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -12,8 +12,8 @@ from labeldist._base.errors import check_choice, check_number
 from labeldist._base.memory import check_memory
 from labeldist._base.types import Array, Matrix, TableLike, Tensor
 from labeldist._math.arrays import check_device, row_blocks, to_device, to_numpy
-from labeldist._math.scaling import Scaling
-from labeldist._math.simplex import SMALLEST_SHARE, project, softmax
+from labeldist._math.scaling import Moments, Scaling
+from labeldist._math.simplex import SMALLEST_SHARE, softmax
 from labeldist.models.base import DistributionModel
 from labeldist.models.folds import splits
 from labeldist.models.inputs import TrainingSet
@@ -21,13 +21,17 @@ from labeldist.models.recipe_problem import Parts, Problem, scaled
 from labeldist.models.tuning import search_settings
 from labeldist.objectives.divergence import softmax_curvature
 from labeldist.objectives.network import ACTIVATIONS, Layered, Network
+from labeldist.objectives.proximal import project_above
 from labeldist.solvers.adaptive import Adam, RProp
 from labeldist.solvers.kronecker import FeatureSpectrum
 from labeldist.solvers.lbfgs import LBFGS, Preconditioner, Solution
 
 DECADES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+RISING_RIDGES = (1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
+"""For losses that barely see some errors, where a middling ridge is worse than either extreme."""
 _RIDGES = (1e3, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3)
 _BYTES_PER_PARAMETER = 100
+_FULL_SPREAD = 1.5
 
 OnStep = Callable[[Tensor], None]
 
@@ -81,7 +85,7 @@ class Recipe(DistributionModel):
 
         It is below 1e-6 when every part's gradient is right.
         """
-        model, rng = clone(self), self._rng()
+        model, rng = self._with_first_values(), self._rng()
         data = model._training_set(X, y)
         model.labels_, model.mean_ = data.annotations.labels, data.mean
         problem = model._problem(model._scaled(data, np.float64)[0])
@@ -119,11 +123,8 @@ class Recipe(DistributionModel):
         return self.layers_[0]
 
     def _fit(self, data: TrainingSet) -> None:
-        grids = {"ridge": _RIDGES, **self.grids}
-        grids = {name: grid for name, grid in grids.items() if _is_auto(getattr(self, name))}
-        settled = (
-            clone(self).set_params(**{n: grid[0] for n, grid in grids.items()}) if grids else self
-        )
+        grids = self._open_grids()
+        settled = self._with_first_values() if grids else self
         settled._check_settings()
         self.tuned_: dict[str, float] = {}
         if not grids:
@@ -134,6 +135,14 @@ class Recipe(DistributionModel):
         learned = {name: value for name, value in vars(fitted).items() if name.endswith("_")}
         vars(self).update(learned, encoder_=self.encoder_, n_features_in_=self.n_features_in_)
         self.tuned_ = tuned
+
+    def _open_grids(self) -> dict[str, Sequence[float]]:
+        grids = {"ridge": _RIDGES, **self.grids}
+        return {name: grid for name, grid in grids.items() if _is_auto(getattr(self, name))}
+
+    def _with_first_values(self) -> Self:
+        first = {name: grid[0] for name, grid in self._open_grids().items()}
+        return clone(self).set_params(**first)
 
     def _check_settings(self) -> None:
         """A setting whose default is a float must be at least 0, and a whole one at least 1."""
@@ -179,17 +188,27 @@ class Recipe(DistributionModel):
             f"{type(self).__name__} with {model.n_parameters:,} parameters",
             "Use fewer features, labels or units.",
         )
-        return Problem(data, model, self._ridge(data), getattr(self, "device", "cpu"))
+        ridge = self._ridge(data, model.n_outputs)
+        return Problem(data, model, ridge, getattr(self, "device", "cpu"))
 
-    def _ridge(self, data: TrainingSet) -> float:
+    def _ridge(self, data: TrainingSet, n_outputs: int) -> float:
         """Under a ridge, a network learns only directions whose pull exceeds a multiple of it.
 
-        The pull of pure noise grows like the root of the summed KL to the mean, so "scaled" does.
+        So "scaled" follows the pull that pure noise would have: the root of the summed squared
+        gradients of one output, where every row is given the mean. A few features pull less, in
+        proportion to their spread; past that, more features add directions and not strength.
         """
         if self.ridge != "scaled":
             return float(self.ridge)
-        mean = np.broadcast_to(self.mean_, data.annotations.values.shape)
-        return self._ridge_per_noise * max(data.weight @ data.annotations.loss(mean), 1e-6) ** 0.5
+        loss, start = self.parts(data).loss, self._mean_scores()
+        targets, squares = loss.targets(data.annotations), 0.0
+        for rows in row_blocks(len(data), n_outputs):
+            scores = np.ones((len(data.weight[rows]), n_outputs), order="F")
+            scores[:, : len(start)] = start
+            gradient = loss.value_and_gradient(scores, *(part[rows] for part in targets))[1]
+            squares += data.weight[rows] @ (gradient[:, : len(start)] ** 2).mean(axis=1)
+        reach = min(_spread(data) / _FULL_SPREAD, 1)
+        return self._ridge_per_noise * reach * max(squares, 1e-12) ** 0.5
 
     def _map(self, data: TrainingSet) -> Layered:
         return Network((data.X.shape[1], len(self.labels_)))
@@ -262,9 +281,15 @@ class ProjectedRecipe(Recipe):
     """XW + b, projected onto the simplex. Its loss is a ``LinearLoss``.
 
     For five labels, ½‖p − d‖² with a ridge of 5 shrinks about as much as KL with a ridge of 1.
+    No share falls below ``floor`` times its training mean, since an exact 0 has no finite KL.
     """
 
     ridge: float | str = 5.0
+    floor: float = 0.05
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_number("floor", self.floor, 0, 0.5)
 
     def _mean_scores(self) -> Array:
         return self.mean_
@@ -273,7 +298,7 @@ class ProjectedRecipe(Recipe):
         return np.eye(len(self.mean_))
 
     def _shares(self, scores: Array) -> Array:
-        return project(scores)
+        return project_above(scores, self.floor * self.mean_)
 
 
 class NetworkRecipe(Recipe):
@@ -282,7 +307,7 @@ class NetworkRecipe(Recipe):
     Parameters
     ----------
     ridge
-        Where the default is "scaled", it grows with the root of the rows' summed KL to their mean.
+        Where the default is "scaled", it follows the spread of the targets and of the features.
     hidden, activation
         The units of each hidden layer, and their function. ``hidden=()`` is the linear model.
     solver
@@ -320,6 +345,31 @@ class NetworkRecipe(Recipe):
     def _map(self, data: TrainingSet) -> Layered:
         return Network((data.X.shape[1], *self._hidden_sizes, len(self.labels_)), self.activation)
 
+    def _problem(self, data: TrainingSet) -> Problem:
+        """Train on sigmoid − ½. Units of mean ½ would all push each score the same way at once."""
+        problem = super()._problem(data)
+        if isinstance(problem.model, Network) and problem.model.activation == "sigmoid":
+            return dataclasses.replace(
+                problem, model=Network(problem.model.sizes, "centred_sigmoid")
+            )
+        return problem
+
+    def _keep(self, problem: Problem, parameters: Array, scaling: Scaling) -> None:
+        super()._keep(problem, parameters, scaling)
+        centred = isinstance(self.map_, Network) and self.map_.activation == "centred_sigmoid"
+        if centred and self.activation == "sigmoid":
+            self.map_ = Network(self.map_.sizes, "sigmoid")
+            for weights, intercept in self.layers_[1:]:
+                intercept -= weights.sum(axis=0) / 2
+
+    def _start(self, problem: Problem) -> Array:
+        """Give the first units inputs of deviation 1, so that they do not all start out linear."""
+        start = super()._start(problem)
+        weights = problem.model.weights(start)[0]
+        if self._ridge_per_noise and weights.any():
+            weights /= np.sqrt((weights * weights).mean()) * _spread(problem.data)
+        return start
+
     def _minimizer(
         self, problem: Problem, start: Tensor, on_step: OnStep
     ) -> Callable[[Parts, Tensor], Solution]:
@@ -340,6 +390,11 @@ class NetworkRecipe(Recipe):
             return Adam(steps, self.learning_rate, anneal=True).minimize(function, point, on_step)
 
         return minimize
+
+
+def _spread(data: TrainingSet) -> float:
+    """Return the root of the features' total variance; 1 if they have none."""
+    return float(Moments.of(data.X, data.weight).variance.sum()) ** 0.5 or 1.0
 
 
 def _is_auto(value: object) -> bool:

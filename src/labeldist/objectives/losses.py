@@ -7,7 +7,7 @@ import numpy as np
 
 from labeldist._base.types import Array, Tensor
 from labeldist._math.arrays import namespace
-from labeldist._math.simplex import project, row_sums
+from labeldist._math.simplex import row_sums
 from labeldist._math.special import softplus_and_sigmoid
 from labeldist.objectives.divergence import KullbackLeibler
 from labeldist.objectives.objective import Loss
@@ -51,14 +51,14 @@ def pair_differences(shares: Tensor) -> Tensor:
 
 
 def from_pair_differences(differences: Array, n_labels: int) -> Array:
-    """Undo :func:`pair_differences`: p_j = (1 + Σ_k Δ_jk)/m, projected onto the simplex."""
+    """Undo :func:`pair_differences`: p_j = (1 + Σ_k Δ_jk)/m."""
     totals, start = np.ones((len(differences), n_labels)), 0
     for j in range(n_labels - 1):
         gaps = differences[:, start : start + n_labels - 1 - j]
         totals[:, j] += gaps.sum(axis=1)
         totals[:, j + 1 :] -= gaps
         start += gaps.shape[1]
-    return project(totals / n_labels)
+    return totals / n_labels
 
 
 class SideBySide(Loss):

@@ -37,6 +37,7 @@ class Activation:
 
 ACTIVATIONS = {
     "sigmoid": Activation(_sigmoid, lambda h: h * (1 - h)),
+    "centred_sigmoid": Activation(lambda z: namespace(z).tanh(z / 2) / 2, lambda h: 0.25 - h * h),
     "tanh": Activation(lambda z: namespace(z).tanh(z), lambda h: 1 - h * h),
     "relu": Activation(lambda z: z * _is_positive(z), _is_positive),
     "leaky_relu": Activation(

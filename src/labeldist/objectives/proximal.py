@@ -6,6 +6,7 @@ import numpy as np
 
 from labeldist._base.types import Array
 from labeldist._math.label_matrices import gram
+from labeldist._math.simplex import project
 
 
 def shrink_singular_values(points: Array, amount: float, weight: Array | None = None) -> Array:
@@ -21,6 +22,12 @@ def shrink_columns(points: Array, amount: float, weight: Array) -> Array:
 
 def _kept(sizes: Array, amount: float) -> Array:
     return np.maximum(sizes - amount, 0) / np.maximum(sizes, 1e-300)
+
+
+def project_above(points: Array, least: Array) -> Array:
+    """Return the nearest distributions whose shares are at least ``least``."""
+    free = 1 - least.sum()
+    return least + free * project((points - least) / free)
 
 
 def project_weighted(points: Array, stiffness: Array) -> Array:

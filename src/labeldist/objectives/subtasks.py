@@ -59,7 +59,7 @@ def subtask_loss(main: Loss, shares: Array, subsets: Sequence[Array], weight: fl
         part = shares[:, subset]
         scale = part.sum(axis=1, keepdims=True) / len(subset)
         error = Absolute(weight, normalize(part), scale, smoothing=1e-2)
-        heads.append((len(subset), SoftmaxLoss(error, kl=False)))
+        heads.append((len(subset), SoftmaxLoss(error, kl=0)))
     return SideBySide(heads)
 
 

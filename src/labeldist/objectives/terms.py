@@ -49,9 +49,9 @@ class _SumOfTerms(Loss):
 
 
 class SoftmaxLoss(_SumOfTerms):
-    """KL(truth ‖ p) + the ``terms``, where p = softmax(scores). ``kl=False`` leaves the terms."""
+    """kl·KL(truth ‖ p) + the ``terms``, where p = softmax(scores)."""
 
-    def __init__(self, *terms: Term, kl: bool = True) -> None:
+    def __init__(self, *terms: Term, kl: float = 1.0) -> None:
         super().__init__(terms)
         self.kl = kl
 
@@ -60,15 +60,15 @@ class SoftmaxLoss(_SumOfTerms):
         return super().targets(annotations) + own
 
     def value_and_gradient(self, scores: Tensor, *targets: Tensor) -> tuple[Tensor, Tensor]:
-        if self.kl and not self.terms:
+        if self.kl == 1 and not self.terms:
             return KullbackLeibler().value_and_gradient(scores, *targets)
         shares = softmax(scores)
         values, gradient = self._sum(shares, targets)
         gradient = through_softmax(shares, gradient)
         if self.kl:
             kl, slopes = KullbackLeibler().value_and_gradient(scores, *targets[sum(self._counts) :])
-            values += kl
-            gradient += slopes
+            values += self.kl * kl
+            gradient += self.kl * slopes
         return values, gradient
 
 

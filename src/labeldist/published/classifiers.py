@@ -72,7 +72,7 @@ class LDL4C(_MarginRecipe, stored_as="ldl4c"):
         top = top_labels(D)
         second = top_labels(np.where(top > 0, -1, D)) * (top == 0)
         error = Absolute(1.0, D, entropy(D)[:, None] / D.shape[1], self.smoothing)
-        return Parts(SoftmaxLoss(error, self._margin(top, second), kl=False))
+        return Parts(SoftmaxLoss(error, self._margin(top, second), kl=0))
 
 
 @publish(
@@ -95,7 +95,7 @@ class LDLHR(_MarginRecipe, stored_as="ldl-hr"):
         others, (n, m) = 1.0 * (top == 0), D.shape
         to_top = Absolute(1 / m, top, np.ones((n, 1)), self.smoothing)
         on_rest = Absolute(float(self.rest) / (m - 1), D, others, self.smoothing)
-        return Parts(SoftmaxLoss(to_top, self._margin(top, others), on_rest, kl=False))
+        return Parts(SoftmaxLoss(to_top, self._margin(top, others), on_rest, kl=0))
 
 
 @publish(
@@ -122,4 +122,4 @@ class LDLM(_MarginRecipe, stored_as="ldlm"):
         to_top = Absolute(1.0, top, np.ones((n, 1)), self.smoothing, np.full(n, self.margin))
         gap = rising[:, -2] - rising[:, -3]
         on_rest = Absolute(float(self.rest), D, others, self.smoothing, gap)
-        return Parts(SoftmaxLoss(to_top, self._margin(top, others), on_rest, kl=False))
+        return Parts(SoftmaxLoss(to_top, self._margin(top, others), on_rest, kl=0))

@@ -35,13 +35,11 @@ class SABFGS(Recipe, stored_as="sa-bfgs"):
     family="maximum entropy",
     citation=_GENG,
     summary="Softmax regression on KL, by improved iterative scaling.",
-    departures="It has an intercept and centred min-max features, and takes one safeguarded "
-    "Newton step on each scaling equation. Stopping at max_iter is its only regulariser.",
+    departures="It has an intercept and ridge=1 on min-max features; the paper's ridge=0 relies on "
+    "stopping early. It takes one safeguarded Newton step on each scaling equation.",
 )
 class SAIIS(SABFGS, stored_as="sa-iis"):
     """The objective of SA-BFGS under a slower solver, whose loss never rises."""
-
-    ridge: float | str = 0.0
 
     _stops_early: ClassVar[bool] = True
 
@@ -63,7 +61,9 @@ class SAIIS(SABFGS, stored_as="sa-iis"):
 class AABP(NetworkRecipe, stored_as="aa-bp"):
     """Σ ‖p − d‖² + ridge·½‖W‖²."""
 
-    ridge: float | str = 0.1
+    ridge: float | str = "scaled"
+
+    _ridge_per_noise: ClassVar[float] = 0.15
 
     def parts(self, data: TrainingSet) -> Parts:
-        return Parts(SoftmaxLoss(Squared(1.0), kl=False))
+        return Parts(SoftmaxLoss(Squared(1.0), kl=0))

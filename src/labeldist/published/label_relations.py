@@ -9,7 +9,7 @@ from labeldist._base.types import Array
 from labeldist._math.clusters import kmeans
 from labeldist._math.label_matrices import correlations, gram, label_manifold, squared_gaps
 from labeldist.models.inputs import TrainingSet
-from labeldist.models.recipe import DECADES, Recipe
+from labeldist.models.recipe import DECADES, RISING_RIDGES, Recipe
 from labeldist.models.recipe_problem import Parts
 from labeldist.objectives.order_terms import PairwiseRanking, RankAgreement, VarianceGap
 from labeldist.objectives.penalties import ColumnDistances
@@ -192,7 +192,8 @@ class LDLLCLR(Recipe, stored_as="ldl-lclr"):
     citation="Zhao & Zhou, AAAI 2018, doi:10.1609/aaai.v32i1.11609",
     summary="Softmax regression on a Sinkhorn cost, under a learned metric between labels.",
     departures="The cost is debiased, since the plain one is least near the uniform distribution; "
-    "debias=False restores it. L-BFGS under a ridge alternates with the metric's update.",
+    "a little KL keeps labels from vanishing. debias=False, kl_weight=0 restore it. L-BFGS "
+    "alternates with the metric's update, under a ridge that is tuned on the training rows.",
 )
 class LALOT(Recipe, stored_as="lalot"):
     """Σ Sinkhorn(p, d) + ridge·½‖W‖², where moving mass between labels costs their distance.
@@ -200,11 +201,14 @@ class LALOT(Recipe, stored_as="lalot"):
     The labels' kernel is the positive part of DᵀD − metric_step·(the summed plans' Laplacian).
     """
 
-    ridge: float | str = 0.1
+    ridge: float | str = "auto"
     sharpness: float = 0.2
     metric_step: float = 1 / 200
     debias: bool = True
-    tol: float = 1e-6
+    kl_weight: float = 0.01
+    tol: float = 1e-5
+
+    grids: ClassVar = {"ridge": RISING_RIDGES}
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -230,6 +234,6 @@ class LALOT(Recipe, stored_as="lalot"):
                 done = not restarts or abs(new - cost).max() < 1e-3
                 return None if done else under(new, restarts - 1)
 
-            return Parts(SoftmaxLoss(term, kl=False), revise=revise)
+            return Parts(SoftmaxLoss(term, kl=self.kl_weight), revise=revise)
 
         return under(distances(products), _RESTARTS)

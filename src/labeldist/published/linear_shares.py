@@ -26,7 +26,10 @@ from labeldist.solvers.lbfgs import Solution
 from labeldist.solvers.least_squares import ADMM, LeastSquares, ProximalStep
 from labeldist.targets.reduce import to_binary
 
-_RIDGE = "It has an intercept, and a ridge on min-max features where the source's is near 0."
+_RIDGE = (
+    "It has an intercept, and a ridge on min-max features where the source's is near 0. Shares "
+    "stay above 0 unless floor=0."
+)
 _KOU = "Kou et al., IJCAI 2024, doi:10.24963/ijcai.2024/478"
 
 

@@ -34,7 +34,7 @@ class RowCodes(NetworkRecipe):
     attraction: float | str = 1e-3
     barrier: float | str = 1e-3
     code_ridge: float = 5.0
-    batch_size: int | None = None
+    batch_size: int | None = 4096
 
     grids: ClassVar = {"attraction": DECADES, "barrier": DECADES}
 

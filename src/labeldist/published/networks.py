@@ -11,7 +11,7 @@ from labeldist._base.types import Array
 from labeldist._math.label_matrices import gram
 from labeldist._math.simplex import normalize
 from labeldist.models.inputs import TrainingSet
-from labeldist.models.recipe import DECADES, NetworkRecipe
+from labeldist.models.recipe import DECADES, NetworkRecipe, ProjectedRecipe
 from labeldist.models.recipe_problem import Parts
 from labeldist.objectives.conditional import ConditionalNetwork
 from labeldist.objectives.losses import (
@@ -49,7 +49,7 @@ class CPNN(NetworkRecipe, stored_as="cpnn"):
     solver: str = "rprop"
     max_iter: int = 200
 
-    _ridge_per_noise: ClassVar[float] = 0.025
+    _ridge_per_noise: ClassVar[float] = 0.11
 
     def parts(self, data: TrainingSet) -> Parts:
         return Parts(SoftmaxLoss())
@@ -102,16 +102,17 @@ class ACPNN(BCPNN, stored_as="acpnn"):
     family="network",
     citation="Żychowski & Mańdziuk, Applied Soft Computing 2021, doi:10.1016/j.asoc.2021.107585",
     summary="A network that predicts the difference between each pair of shares.",
-    departures=f"{ADAM_DEPARTURE} One output serves both orders of a pair.",
+    departures=f"{ADAM_DEPARTURE} One output serves both orders of a pair. Shares stay above 0 "
+    "unless floor=0.",
 )
-class DuoLDL(NetworkRecipe, stored_as="duo-ldl"):
+class DuoLDL(NetworkRecipe, ProjectedRecipe, stored_as="duo-ldl"):
     """Σ_{j<k} (tanh(score_jk) − (d_j − d_k))² + ridge·½‖W‖²."""
 
     hidden: int | Sequence[int] = (40,)
     ridge: float | str = "scaled"
     learning_rate: float = 0.01
 
-    _ridge_per_noise: ClassVar[float] = 0.2
+    _ridge_per_noise: ClassVar[float] = 0.45
 
     def parts(self, data: TrainingSet) -> Parts:
         return Parts(PairDifferences())
@@ -127,7 +128,7 @@ class DuoLDL(NetworkRecipe, stored_as="duo-ldl"):
         return 2 * np.eye(len(self._mean_scores()))
 
     def _shares(self, scores: Array) -> Array:
-        return from_pair_differences(np.tanh(scores), len(self.labels_))
+        return super()._shares(from_pair_differences(np.tanh(scores), len(self.labels_)))
 
 
 @publish(
@@ -141,7 +142,9 @@ class DuoLDL(NetworkRecipe, stored_as="duo-ldl"):
 class DeltaLDL(NetworkRecipe, stored_as="delta-ldl"):
     """δ runs from 0 to the mean KL of the uniform guess."""
 
-    ridge: float | str = 0.2
+    ridge: float | str = "scaled"
+
+    _ridge_per_noise: ClassVar[float] = 0.13
 
     def parts(self, data: TrainingSet) -> Parts:
         uniform = np.full(data.annotations.values.shape, 1 / len(self.labels_))
@@ -160,13 +163,14 @@ class DeltaLDL(NetworkRecipe, stored_as="delta-ldl"):
 class LDLDVS(NetworkRecipe, stored_as="ldl-dvs"):
     """Σ [KL + divisiveness·|ψ(d) − ψ(p)|] + ridge·½‖W‖², ψ = softmin(positive·d, negative·d)."""
 
-    ridge: float | str = 0.2
+    ridge: float | str = "scaled"
     divisiveness: float | str = 0.1
     sharpness: float = 10.0
     positive: Sequence[float] | None = None
     negative: Sequence[float] | None = None
 
     grids: ClassVar = {"divisiveness": DECADES}
+    _ridge_per_noise: ClassVar[float] = 0.13
 
     def parts(self, data: TrainingSet) -> Parts:
         term = Divisiveness(float(self.divisiveness), self._poles(data), self.sharpness, 1e-2)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from labeldist.models.inputs import TrainingSet
-from labeldist.models.recipe import DECADES, NetworkRecipe
+from labeldist.models.recipe import DECADES, RISING_RIDGES, NetworkRecipe
 from labeldist.models.recipe_problem import Parts
 from labeldist.objectives import ordered_terms
 from labeldist.objectives.terms import SoftmaxLoss
@@ -16,6 +16,10 @@ from labeldist.published.registry import publish
 _WEN = "Wen et al., ICCV 2023, doi:10.1109/ICCV51070.2023.02146"
 _LI = "Li et al., CVPR 2022, doi:10.1109/CVPR52688.2022.01986"
 _MODEL = "The source gives a loss; here it trains softmax regression under a ridge."
+_TUNED = (
+    f"{_MODEL} The ridge is tuned on the training rows. A little KL keeps labels from vanishing "
+    "into their neighbours; kl_weight=0 drops it."
+)
 _BESIDE_KL = f"{_MODEL} It is added to KL, since alone it does not fit the shares."
 
 
@@ -29,15 +33,21 @@ class _OrderedRecipe(NetworkRecipe):
     family="ordered",
     citation=_WEN,
     summary="The absolute distance between cumulative distributions.",
-    departures=f"{_MODEL} Its corners are rounded over the width smoothing.",
+    departures=f"{_TUNED} Corners are rounded over the width smoothing.",
 )
 class CAD(_OrderedRecipe, stored_as="cad"):
+    """The distance grows with the m − 1 steps of the scale, so ``kl_weight`` counts for each."""
+
+    ridge: float | str = "auto"
+    kl_weight: float = 0.06
     smoothing: float = 1e-2
 
+    grids: ClassVar = {"ridge": RISING_RIDGES[1:]}
     _positive: ClassVar = ("smoothing",)
 
     def parts(self, data: TrainingSet) -> Parts:
-        return Parts(SoftmaxLoss(ordered_terms.CumulativeAbsolute(1.0, self.smoothing), kl=False))
+        term = ordered_terms.CumulativeAbsolute(1.0, self.smoothing)
+        return Parts(SoftmaxLoss(term, kl=self.kl_weight * (len(self.labels_) - 1)))
 
 
 @publish(
@@ -45,13 +55,16 @@ class CAD(_OrderedRecipe, stored_as="cad"):
     family="ordered",
     citation=_WEN,
     summary="A squared error that forgives mass on nearby labels.",
-    departures=_MODEL,
+    departures=_TUNED,
 )
 class QFD2(_OrderedRecipe, stored_as="qfd2"):
-    ridge: float | str = 0.1
+    ridge: float | str = "auto"
+    kl_weight: float = 0.01
+
+    grids: ClassVar = {"ridge": RISING_RIDGES}
 
     def parts(self, data: TrainingSet) -> Parts:
-        return Parts(SoftmaxLoss(ordered_terms.QuadraticForm(1.0), kl=False))
+        return Parts(SoftmaxLoss(ordered_terms.QuadraticForm(1.0), kl=self.kl_weight))
 
 
 @publish(
@@ -63,7 +76,7 @@ class QFD2(_OrderedRecipe, stored_as="qfd2"):
 )
 class CJS(_OrderedRecipe, stored_as="cjs"):
     def parts(self, data: TrainingSet) -> Parts:
-        return Parts(SoftmaxLoss(ordered_terms.CumulativeJensenShannon(1.0), kl=False))
+        return Parts(SoftmaxLoss(ordered_terms.CumulativeJensenShannon(1.0), kl=0))
 
 
 @publish(

@@ -44,7 +44,7 @@ class SKLD(NetworkRecipe, stored_as="s-kld"):
     overlap: float = 0.2
 
     grids: ClassVar = {"subtasks": DECADES}
-    _ridge_per_noise: ClassVar[float] = 0.35
+    _ridge_per_noise: ClassVar[float] = 1.4
 
     def parts(self, data: TrainingSet) -> Parts:
         D = data.annotations.expected
@@ -84,7 +84,7 @@ class SLRR(SKLD, stored_as="s-lrr"):
     family="subtasks",
     citation=_WU,
     summary="The subtask network with LDL-SCL's code for each row.",
-    departures=f"{ADAM_DEPARTURE} The codes are as in LDL-SCL, so each step uses all rows.",
+    departures=f"{ADAM_DEPARTURE} The codes are as in LDL-SCL.",
 )
 class SSCL(RowCodes, SKLD, stored_as="s-scl"):
     # Restated, since the fields of the first base would win over those of the second.
@@ -106,7 +106,7 @@ class SSCL(RowCodes, SKLD, stored_as="s-scl"):
 )
 class SCJS(SKLD, stored_as="s-cjs"):
     def _main_loss(self, data: TrainingSet) -> Loss:
-        return SoftmaxLoss(CumulativeJensenShannon(1.0), kl=False)
+        return SoftmaxLoss(CumulativeJensenShannon(1.0), kl=0)
 
 
 @publish(
@@ -117,7 +117,5 @@ class SCJS(SKLD, stored_as="s-cjs"):
     departures=ADAM_DEPARTURE,
 )
 class SQFD2(SKLD, stored_as="s-qfd2"):
-    _ridge_per_noise: ClassVar[float] = 0.04
-
     def _main_loss(self, data: TrainingSet) -> Loss:
-        return SoftmaxLoss(QuadraticForm(1.0), kl=False)
+        return SoftmaxLoss(QuadraticForm(1.0), kl=0)

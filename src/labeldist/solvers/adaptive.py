@@ -16,7 +16,8 @@ _MOMENTUM, _MEMORY = 0.9, 0.999
 class Adam:
     """Adam. ``function`` may use another batch, or new noise, at each call.
 
-    With ``anneal``, the rate falls to 0 along half a cosine, so the last steps settle.
+    With ``anneal``, the rate rises over the first twentieth of the steps, so that they cannot
+    saturate a softmax, and falls to 0 along half a cosine, so that the last steps settle.
     """
 
     max_iter: int = 1000
@@ -40,6 +41,7 @@ class Adam:
             scale = math.sqrt((1 - _MEMORY**step) / (1 - _MEMORY))
             rate = self.rate * scale * (1 - _MOMENTUM) / (1 - _MOMENTUM**step)
             if self.anneal:
+                rate *= min(20 * step / self.max_iter, 1)
                 rate *= (1 + math.cos(math.pi * (step - 1) / self.max_iter)) / 2
             move = xp.sqrt(square)
             move += 1e-8 * scale
