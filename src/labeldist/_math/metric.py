@@ -1,7 +1,7 @@
 """Distances that stress what a fitted kernel model responds to.
 
-The mean outer product of the model's gradients says how much each direction matters. Refitting
-under that metric is the "recursive feature machine" of Radhakrishnan and others.
+The mean outer product of the model's gradients says how much each direction matters. The model
+is then fitted again under that metric.
 """
 
 import numpy as np

@@ -7,6 +7,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
     {
         "inference": ["effects"],
         "model": ["AutoLDL"],
+        "review": ["suggest", "suspects"],
         "swaps": ["importance"],
     },
 )

@@ -71,7 +71,8 @@ def fit_blend(evidence: Evidence, folds: Array) -> tuple[Blend, Array]:
     """Return the blend, and each row's prediction from a blend that was fitted on other folds.
 
     The reshaping has many more numbers than the weights, so it is kept only if those predictions
-    show that it helps by more than its standard error.
+    show that it helps by more than its standard error. If they lose to the anchor, which must be
+    the first part, the blend is that part alone.
     """
     blend, truth = _weigh(evidence), evidence.truth
     plain, reshaped = evidence.predicted(blend), np.empty(evidence.parts.shape[1:])
@@ -83,7 +84,11 @@ def fit_blend(evidence: Evidence, folds: Array) -> tuple[Blend, Array]:
     gains = (truth.row_losses(plain) - truth.row_losses(reshaped)) * truth.weight
     by_fold = np.bincount(folds, gains)
     error = max(gains.std() * np.sqrt(len(gains)), by_fold.std() * np.sqrt(len(by_fold)))
-    return (_reshape(evidence, blend), reshaped) if gains.sum() > error else (blend, plain)
+    if gains.sum() > error:
+        return _reshape(evidence, blend), reshaped
+    if truth.loss(plain) >= truth.loss(truth.anchor):
+        return Blend(np.eye(len(blend.weights))[0], 1.0, blend.floor), truth.anchor
+    return blend, plain
 
 
 def _weigh(evidence: Evidence, near: Blend | None = None) -> Blend:

@@ -24,6 +24,7 @@ from labeldist.models.maxent import MaxEnt
 _MOST_COEFFICIENTS = 3000
 _STEP = 2e-3
 _STILL_MOVING = 0.1
+_FLAT = 1e-8
 
 
 def effects(
@@ -36,7 +37,7 @@ def effects(
     *,
     reference: Any = None,
 ) -> pd.DataFrame:
-    """Return each feature's effect on each label, with its standard error, p-value and 95% interval.
+    """Return each feature's effect on each label, with standard error, p-value and 95% interval.
 
     ``model`` is a fitted MaxEnt, a linear DRAM with one component, or a TableModel of either. It is
     fitted again to these rows without a penalty, which would bias every figure here.
@@ -69,7 +70,7 @@ def effects(
         )
     is_dram = isinstance(learner, DRAM)
     plain = sample_weight is None and groups is None and not data.annotations.is_order.any()
-    coef, covariance, drift, freedom = _estimate(learner, data, design, is_dram and plain)
+    coef, covariance, runs_off, freedom = _estimate(learner, data, design, is_dram and plain)
 
     contrast = np.eye(m) if is_dram else np.eye(m)[:, :-1]
     if reference is not None or not is_dram:
@@ -80,7 +81,7 @@ def effects(
     error = np.sqrt(np.maximum(np.einsum("ij,ij->i", mapping @ covariance, mapping), 0))
     names = ["intercept", *_feature_names(model, q)]
     frame = pd.DataFrame({"label": np.repeat(labels, q + 1), "feature": names * m})
-    unbounded = (mapping != 0) @ (np.abs(drift) > _STILL_MOVING)
+    unbounded = (mapping != 0) @ runs_off
     if unbounded.any():
         warnings.warn(
             f"The effects of {listing(frame.feature[unbounded].unique())} have no finite estimate, "
@@ -134,7 +135,7 @@ def _standard_design(X: Array) -> tuple[Array, Array]:
 def _estimate(
     learner: Any, data: TrainingSet, design: Array, is_likelihood: bool
 ) -> tuple[Array, Array, Array, float]:
-    """Return coefficients label by label, their covariance, a Newton step and degrees of freedom."""
+    """Return coefficients by label, their covariance, which are infinite, and the t's freedom."""
     n, k = design.shape
     refit = clone(learner).set_params(alpha=0.0, tol=1e-11, max_iter=2000, standardize=False)
     inputs = design[:, 1:] if k > 1 else np.zeros((n, 1))
@@ -150,10 +151,13 @@ def _estimate(
             return data.annotations.loss(softmax(np.column_stack([scores, np.zeros(n)])))
 
     slopes, hessian = _derivatives(lambda scores: weight * losses(scores), design @ coef, design)
-    inverse = np.linalg.pinv(hessian, rtol=1e-14, hermitian=True)
+    curvatures, axes = np.linalg.eigh(hessian / weight.sum())
+    inverse = axes / np.maximum(curvatures, _FLAT / 1000) @ axes.T / weight.sum()
     step = inverse @ (slopes.T @ design).ravel()
+    # Where the best value is infinite, Newton's method keeps stepping, or the loss has gone flat.
+    runs_off = (np.abs(step) > _STILL_MOVING) | (inverse.diagonal() * weight.sum() > 1 / _FLAT)
     if is_likelihood:
-        return coef.T.ravel() - step, inverse, step, np.inf
+        return coef.T.ravel() - step, inverse, runs_off, np.inf
     units = np.arange(n) if data.groups is None else pd.factorize(data.groups)[0]
     n_units = units.max() + 1
     if n_units < 2:
@@ -162,7 +166,7 @@ def _estimate(
     pulls = np.hstack([members @ (design * slope[:, None]) for slope in slopes.T])
     small_sample = n_units / (n_units - 1) * (n - 1) / (n - k)
     covariance = small_sample * inverse @ (pulls.T @ pulls) @ inverse
-    return coef.T.ravel() - step, covariance, step, min(n_units - 1, n - k)
+    return coef.T.ravel() - step, covariance, runs_off, min(n_units - 1, n - k)
 
 
 def _dirichlet_losses(fitted: DRAM, data: TrainingSet) -> Callable[[Array], Array]:

@@ -1,6 +1,7 @@
 """How much each feature moves each label's share, for any model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def importance(
     The frame has a row for each column of ``X`` and a column for each label, holding the mean
     absolute change in that label's share. With annotations ``y``, a last column, "rise in KL",
     says how much worse the predictions get; give held-out rows for that. ``attrs["direction"]``
-    holds the correlation of the change in each number with the change in each share.
+    runs from −1, where a share always falls as the feature rises, to 1; it is NaN for text.
 
     About ``n_swaps`` changed rows are predicted. Half cover all features, with at least 3 each;
     the rest go to the 25 that then seem strongest.
@@ -69,8 +70,7 @@ def importance(
 
     labels = getattr(final, "labels_", range(before.shape[1]))
     result = pd.DataFrame(rates[:, None] * tally.means("size"), table.names, labels)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        direction = tally.means("product") / np.sqrt(tally.means("step²") * tally.means("move²"))
+    direction = tally.means("trend") / np.maximum(tally.means("size"), 1e-12)
     if truth is not None:
         result.insert(result.shape[1], LOSS_COLUMN, rates * tally.means("loss")[:, 0], True)
     result.attrs["direction"] = direction.tolist()
@@ -102,23 +102,19 @@ class _Table:
 
     def take(self, rows: Array) -> "_Table":
         is_mixed = isinstance(self.cells, pd.DataFrame)
-        return _Table(self.cells.iloc[rows] if is_mixed else self.cells[rows], *self._naming)
-
-    @property
-    def _naming(self) -> tuple[pd.Index, bool]:
-        return self.names, self.is_frame
+        return replace(self, cells=self.cells.iloc[rows] if is_mixed else self.cells[rows])
 
     def as_given(self, cells: Any) -> TableLike:
         if self.is_frame and isinstance(cells, np.ndarray):
             return pd.DataFrame(cells, columns=self.names, copy=False)
         return cells
 
-    def __post_init__(self) -> None:
-        by_column = self.cells.tocsc() if sparse.issparse(self.cells) else self.cells
-        object.__setattr__(self, "_by_column", by_column)
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.cells.tocsc() if sparse.issparse(self.cells) else self.cells
 
     def column(self, place: int) -> Any:
-        cells = vars(self)["_by_column"]
+        cells = self._by_column
         if not sparse.issparse(cells):
             return cells.iloc[:, place] if isinstance(cells, pd.DataFrame) else cells[:, place]
         stored, values = slice(*cells.indptr[place : place + 2]), np.zeros(self.n_rows)
@@ -169,9 +165,7 @@ class _Tally:
         self._model, self._table, self._before, self._truth = model, table, before, truth
         self._rng, self._counts = rng, np.zeros(len(table.names))
         shape = (len(table.names), before.shape[1])
-        self._sums = {
-            name: np.zeros(shape) for name in ("size", "product", "step²", "move²", "loss")
-        }
+        self._sums = {name: np.zeros(shape) for name in ("size", "trend", "loss")}
 
     def means(self, name: str) -> Array:
         return self._sums[name] / np.maximum(self._counts, 1)[:, None]
@@ -188,9 +182,8 @@ class _Tally:
             for block in blocks:
                 changed, steps = table.swapped(rows[block], donors[block], columns[block])
                 after, before = np.asarray(self._model.predict(changed)), self._before[rows[block]]
-                moves, steps = after - before, steps[:, None]
-                found = {"size": np.abs(moves), "product": moves * steps}
-                found |= {"step²": steps**2, "move²": moves**2}
+                moves = after - before
+                found = {"size": np.abs(moves), "trend": moves * np.sign(steps)[:, None]}
                 if self._truth is not None:
                     truth = self._truth.view(rows[block])
                     found["loss"] = (truth.loss(after) - truth.loss(before))[:, None]

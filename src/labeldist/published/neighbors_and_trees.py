@@ -2,14 +2,21 @@
 
 import numpy as np
 
+from labeldist._base import progress
 from labeldist._base.errors import check_number
 from labeldist._base.types import Array, Matrix
 from labeldist._math.graphs import nearest_neighbors
 from labeldist._math.scaling import Scaling
-from labeldist._math.simplex import SMALLEST_SHARE, normalize
+from labeldist._math.simplex import SMALLEST_SHARE, normalize, softmax
+from labeldist._math.trees import Trees
 from labeldist.models.base import DistributionModel
+from labeldist.models.distinct import merge_copies
 from labeldist.models.inputs import TrainingSet
+from labeldist.models.preparation import Standardizer
+from labeldist.objectives.divergence import KullbackLeibler
 from labeldist.published.registry import publish
+from labeldist.solvers.boosting import BinnedRows, Booster
+from labeldist.solvers.structured import structured_tree
 
 
 @publish(
@@ -47,4 +54,117 @@ class AAKNN(DistributionModel, stored_as="aa-knn"):
         taken = np.clip(self.n_neighbors - (np.cumsum(copies, axis=1) - copies), 0, copies)
         weights = normalize(taken * self.weight_[found.index])
         shares = found.graph(weights, len(self.shares_)) @ self.shares_
-        return np.maximum(shares + self.smoothing * (self.mean_ - shares), SMALLEST_SHARE)
+        return _smoothed(shares, self.mean_, self.smoothing)
+
+
+class _TreeSum(DistributionModel):
+    """A model whose trees read standardised features in single precision."""
+
+    def _grow(self, data: TrainingSet) -> Trees:
+        raise NotImplementedError
+
+    def _fit(self, data: TrainingSet) -> None:
+        data = merge_copies(data)[0]
+        self.standardizer_ = Standardizer.fit(data.X, data.weight)
+        self.trees_ = self._grow(data.with_features(self.standardizer_.apply(data.X)))
+
+    def _sums(self, X: Matrix) -> Array:
+        return self.trees_.predict(self.standardizer_.apply(X))
+
+
+@publish(
+    "LDLLogitBoost",
+    aliases=("LDLogitBoost",),
+    family="trees",
+    citation="Xing, Geng & Xue, CVPR 2016",
+    summary="A softmax of boosted regression trees, one for each label in each round.",
+    departures="Trees have max_depth=3 and split on binned features, where PyLDL's have no limit. "
+    "The working response is capped at ±4. BoostedLDL chooses the rounds on held-out rows.",
+)
+class LDLLogitBoost(_TreeSum, stored_as="ldl-logit-boost"):
+    """From scores of 0, each round adds learning_rate·(m − 1)/m of a Newton step on Σ KL."""
+
+    n_rounds: int = 100
+    learning_rate: float = 0.05
+    max_depth: int = 3
+
+    def _grow(self, data: TrainingSet) -> Trees:
+        check_number("n_rounds", self.n_rounds, 1, whole=True)
+        check_number("learning_rate", self.learning_rate, 0, 1)
+        check_number("max_depth", self.max_depth, 1, 30, whole=True)
+        m, weight = len(self.labels_), data.weight / data.weight.mean()
+        rows = BinnedRows(data.X, KullbackLeibler().targets(data.annotations), n_bins=64)
+        settings = {"eta": self.learning_rate * (m - 1) / m, "max_depth": self.max_depth}
+        booster = Booster(rows, np.zeros(m), settings | {"reg_lambda": 1e-6, "min_child_weight": 0})
+        with progress.task("Boosting, round", self.n_rounds) as advance:
+            for _ in range(self.n_rounds):
+                booster.step(weight)
+                advance()
+        return booster.trees(self.n_rounds)
+
+    def _predict(self, X: Matrix) -> Array:
+        return np.maximum(softmax(self._sums(X)), SMALLEST_SHARE)
+
+
+_CHEN = "Chen et al. 2018"
+_STRUCTURED = (
+    "2-means starts from the principal axis, not from random rows. Leaves mix in 0.5% of the "
+    "training mean, so that KL stays finite; the paper has smoothing=0."
+)
+
+
+@publish(
+    "StructTree",
+    family="trees",
+    citation=_CHEN,
+    summary="A tree whose splits separate the two clusters of a node's distributions.",
+    departures=_STRUCTURED,
+)
+class StructTree(_TreeSum, stored_as="struct-tree"):
+    """Each split has the best information gain on 2-means of the node's distributions."""
+
+    max_depth: int = 20
+    min_samples_split: int = 5
+    smoothing: float = 0.005
+
+    def _samples(self, n_rows: int) -> list[Array]:
+        """Return, for each tree, whether it sees each row."""
+        return [np.ones(n_rows, dtype=bool)]
+
+    def _grow(self, data: TrainingSet) -> Trees:
+        check_number("max_depth", self.max_depth, 1, whole=True)
+        check_number("min_samples_split", self.min_samples_split, 2, whole=True)
+        check_number("smoothing", self.smoothing, 0, 1)
+        samples, trees, rng = self._samples(len(data)), [], self._rng()
+        limits, shares = (self.max_depth, self.min_samples_split), data.annotations.expected
+        with progress.task("Growing trees", len(samples)) as advance:
+            for seen in samples:
+                seed = int(rng.integers(2**31))
+                trees.append(structured_tree(data.X, shares, data.weight * seen, *limits, seed))
+                advance()
+        return Trees.join(trees, 1 / len(trees))
+
+    def _predict(self, X: Matrix) -> Array:
+        return _smoothed(normalize(self._sums(X)), self.mean_, self.smoothing)
+
+
+@publish(
+    "StructRF",
+    family="trees",
+    citation=_CHEN,
+    summary="The mean of structured trees, each on a random 80% of the rows.",
+    departures=_STRUCTURED,
+)
+class StructRF(StructTree, stored_as="struct-rf"):
+    n_trees: int = 20
+    sample_share: float = 0.8
+
+    def _samples(self, n_rows: int) -> list[Array]:
+        check_number("n_trees", self.n_trees, 1, whole=True)
+        check_number("sample_share", self.sample_share, 0, 1)
+        rng, size = self._rng(), max(round(self.sample_share * n_rows), 1)
+        return [rng.permutation(n_rows) < size for _ in range(self.n_trees)]
+
+
+def _smoothed(shares: Array, mean: Array, smoothing: float) -> Array:
+    return np.maximum(shares + smoothing * (mean - shares), SMALLEST_SHARE)

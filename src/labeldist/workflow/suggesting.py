@@ -1,0 +1,87 @@
+"""The tables that ``labeldist suggest`` writes."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labeldist import auto
+from labeldist._base.errors import check_number
+from labeldist._base.files import PathLike
+from labeldist.io import ReadOptions, Table, TableSpec
+from labeldist.metrics.scoring import final_model
+from labeldist.workflow.prediction import with_kept
+from labeldist.workflow.reading import read_for, unlabelled_chunks
+from labeldist.workflow.table_model import TableModel
+
+
+def rows_to_annotate(
+    model: Any,
+    source: PathLike,
+    options: ReadOptions,
+    *,
+    count: int,
+    annotated: PathLike | None,
+    keep: Sequence[str],
+    seed: int,
+    tell: Callable[[str], None],
+) -> pd.DataFrame:
+    """Return the best rows of a pool: their place in the file, kept columns and predictions."""
+    check_number("count", count, 1, whole=True)
+    pool, kept = _whole(list(unlabelled_chunks(model, source, options, keep)), tell)
+    known = None
+    if annotated is not None:
+        known = _whole(list(unlabelled_chunks(model, annotated, options, ())), tell)[0]
+    rows = auto.suggest(model, pool, count, annotated=known, random_state=seed)
+    shares = np.asarray(model.predict(pool.iloc[rows]))
+    labels = list(map(str, final_model(model).labels_))
+    return _located(pool.index[rows], kept.iloc[rows], pd.DataFrame(shares, columns=labels))
+
+
+def rows_to_check(
+    model: Any,
+    source: PathLike,
+    spec: TableSpec,
+    options: ReadOptions,
+    *,
+    count: int,
+    keep: Sequence[str],
+    seed: int,
+    tell: Callable[[str], None],
+) -> pd.DataFrame:
+    """Return the annotations that look most wrong, each beside the model's prediction."""
+    check_number("count", count, 1, whole=True)
+    table = read_for(model, source, spec, options, keep=keep)
+    for note in table.notes:
+        tell(note)
+    truth = copy(final_model(model)).set_params(**table.settings)
+    truth = truth.annotations(table.labels, row_target=table.row_targets)
+    is_new = isinstance(model, TableModel) and not model.overlap(
+        table.features, truth, table.groups
+    )
+    found = auto.suspects(
+        model, table.features, truth, table.groups, refit=not is_new, random_state=seed
+    ).head(count)
+    rows = found.index.to_numpy()
+    columns = {"suspicion": found.iloc[:, 0].to_numpy()}
+    for place, label in enumerate(truth.labels):
+        columns[f"{label}_given"] = table.labels.iloc[rows, place].to_numpy()
+        columns[f"{label}_predicted"] = found.iloc[:, place + 1].to_numpy()
+    kept = table.kept.iloc[rows] if table.kept.shape[1] else table.kept
+    return _located(table.features.index[rows], kept, pd.DataFrame(columns))
+
+
+def _whole(chunks: list[Table], tell: Callable[[str], None]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    for chunk in chunks:
+        for note in chunk.notes:
+            tell(note)
+    features = pd.concat([chunk.features for chunk in chunks])
+    kept = pd.concat([chunk.kept for chunk in chunks])
+    return features, kept if kept.shape[1] else features.iloc[:, :0]
+
+
+def _located(index: pd.Index, kept: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
+    """Start with each row's number as an editor shows it."""
+    return with_kept(pd.DataFrame({index.name or "row": index}), with_kept(kept, columns))
