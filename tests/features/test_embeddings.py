@@ -1,5 +1,6 @@
 """Tiny encoders whose output can be worked out by hand, and one real one if it can be had."""
 
+import io
 import json
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from labeldist import InputError, TableEncoder
+from labeldist.cli import main
 from labeldist.features.pretrained import Pretrained
 
 onnx = pytest.importorskip("onnx")
@@ -88,6 +90,21 @@ def test_images_are_cropped_to_their_centre_and_cached_by_content(image_model, t
     assert_allclose(encoder.transform(table)[0], [0, 0, 1], atol=1e-6)
     with pytest.raises(InputError, match=r"Row 0, column 'photo': 'gone\.png' is not a file"):
         encoder.transform(pd.DataFrame({"photo": ["gone.png"]}))
+
+
+def test_the_commands_find_images_beside_the_data_file(image_model, tmp_path, capsys):
+    rows = ["photo,warm,cold"]
+    for i in range(12):
+        Image.new("RGB", (4, 4), (20 * i, 9, 220 - 20 * i)).save(tmp_path / f"{i}.png")
+        rows.append(f"{i}.png,{i},{11 - i}")
+    data, model = tmp_path / "photos.csv", tmp_path / "m.ldist"
+    data.write_text("\n".join(rows))
+    flags = ["--labels", "warm,cold", "--target", "counts", "--model", "maxent", "-o", model]
+    assert main(["fit", data, *flags, "--embed", image_model]) == 0
+    assert "embedded by" in capsys.readouterr().out
+    assert main(["predict", model, data, "--coverage", "0.8"]) == 0
+    warm = pd.read_csv(io.StringIO(capsys.readouterr().out))["warm"]
+    assert_allclose(warm, np.arange(12) / 11, atol=0.12)
 
 
 def test_an_encoder_with_nothing_to_embed_is_refused(text_model):

@@ -116,3 +116,14 @@ def test_without_features_it_learns_the_consensus():
     X = pd.DataFrame(index=range(20))
     model = quick().fit(X, [[0.9, 0.1], [0.5, 0.5]] * 10)
     assert_allclose(model.predict(X[:1]), [[0.7, 0.3]], atol=1e-4)
+
+
+def test_survey_respondents_who_answer_alike_are_not_taken_for_training_rows(shared_data):
+    table = pd.read_csv(shared_data / "star_wars" / "rankings.csv")
+    ranks = table.filter(like="rank_")
+    for seed in range(10):
+        new = np.random.default_rng(seed).permutation(len(table)) < 250
+        model = ld.TableModel(model="mean", target="ranks", folds=0)
+        model.fit(table.drop(columns=list(ranks))[~new], ranks[~new])
+        assert model.overlap(table[new], model.annotations(ranks[new])) is None
+        assert model.overlap(table[~new][:50], model.annotations(ranks[~new][:50]))

@@ -39,21 +39,23 @@ def _headings(names: Sequence[str] | Array, frame: pd.DataFrame) -> list[str]:
 
 def named_columns(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """Return these columns. A heading may differ in letter case or stray spaces."""
-    if frame.columns.tolist() == list(names):
+    headings = frame.columns.tolist()
+    if headings == list(names):
         return frame
-    positions = frame.columns.get_indexer(pd.Index(names))
-    absent = np.flatnonzero(positions < 0).tolist()
-    if absent:
-        spare = np.setdiff1d(np.arange(frame.shape[1]), positions)
-        by_key = {fold(frame.columns[j]): j for j in spare}
-        positions[absent] = [by_key.pop(fold(names[i]), -1) for i in absent]
-        if lacking := [names[i] for i in absent if positions[i] < 0]:
-            hint = nearest(lacking[0], frame.columns[spare]) if spare.size else ""
-            raise InputError(
-                f"The model needs the column{'s' * (len(lacking) > 1)} {listing(lacking)}, which "
-                f"the data lacks. {hint if hint.startswith('Did') else 'Add it, even if empty.'}"
-            )
-    return frame.iloc[:, positions].set_axis(list(names), axis=1)
+    spare = {heading: j for j, heading in enumerate(headings)}
+    positions = {name: spare.pop(name, -1) for name in names}
+    absent = [name for name, j in positions.items() if j < 0]
+    if not absent:
+        return frame.take(list(positions.values()), axis=1)
+    by_key = {fold(heading): j for heading, j in spare.items()}
+    positions |= {name: by_key.pop(fold(name), -1) for name in absent}
+    if lacking := [name for name in absent if positions[name] < 0]:
+        hint = nearest(lacking[0], spare)
+        raise InputError(
+            f"The model needs the column{'s' * (len(lacking) > 1)} {listing(lacking)}, which "
+            f"the data lacks. {hint if hint.startswith('Did') else 'Add it, even if empty.'}"
+        )
+    return frame.take(list(positions.values()), axis=1).set_axis(list(names), axis=1)
 
 
 def distinct_texts(column: pd.Series) -> tuple[Array, list[str]]:

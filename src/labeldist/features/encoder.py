@@ -21,6 +21,10 @@ from labeldist.features.ngrams import Ngrams
 from labeldist.features.pretrained import Pretrained
 
 _MAX_DENSE_LEVELS = 300
+_HOW_TO_GET = {
+    "text": "Name the column with --text (in Python, kinds=)",
+    "image": "Give a column of paths that end in .jpg, .png or the like",
+}
 
 _Part = Constant | Numbers | Dates | Categories | Ngrams | Embeddings
 
@@ -65,7 +69,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for kind in encoders.keys() - kinds.values():
             raise InputError(
                 f"{encoders[kind].name!r} embeds {kind}, but no column was read as {kind}. "
-                "State which column is, or leave out embed=."
+                f"{_HOW_TO_GET[kind]}, or leave out embed=."
             )
         parts = [part for part in _learn_parts(frame, kinds, encoders) if part.width]
         if not frame.shape[1]:

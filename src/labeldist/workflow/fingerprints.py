@@ -31,7 +31,13 @@ class KeySample:
     def __add__(self, other: Self) -> Self:
         return self.of(np.concatenate([self.keys, other.keys]))
 
-    def share_seen(self, keys: Array, *, unnoticed_twins: int = 0) -> float:
+    @property
+    def n_twins(self) -> int:
+        """How many keys equal another."""
+        counts = np.unique(self.keys, return_counts=True)[1]
+        return int(counts[counts > 1].sum())
+
+    def share_seen(self, keys: Array, *, unnoticed_twins: int) -> float:
         """Return the share of ``keys`` that were seen, or 0 if chance explains it.
 
         Where columns take few values, new rows equal old ones by chance, and do so about as often
@@ -42,8 +48,7 @@ class KeySample:
         seen = int(np.isin(keys, self.keys).sum())
         if not seen:
             return 0.0
-        counts = np.unique(self.keys, return_counts=True)[1]
-        chance = min((counts[counts > 1].sum() + unnoticed_twins) / len(self.keys), 1)
+        chance = min((self.n_twins + unnoticed_twins) / len(self.keys), 1)
         by_chance = special.bdtrc(seen - 1, len(keys), chance) > _FALSE_ALARM
         return 0.0 if by_chance else seen / len(keys)
 
@@ -69,8 +74,10 @@ class Fingerprints:
     def overlap(self, X: pd.DataFrame | Matrix, values: Array, groups: Array | None) -> str | None:
         """Say how these rows overlap with the training rows, or return None if they do not."""
         features, rows = _row_keys(X, values)
-        # Features alone give away the same rows under another annotation, but coincide more often.
-        share = self.rows.share_seen(rows) or self.features.share_seen(features, unnoticed_twins=2)
+        # Where features repeat, whole rows may too, even if no two training rows happen to.
+        share = self.rows.share_seen(rows, unnoticed_twins=min(self.features.n_twins, 2))
+        # Features alone give away the same rows under another annotation.
+        share = share or self.features.share_seen(features, unnoticed_twins=2)
         if np.array_equal(KeySample.of(rows).keys, self.rows.keys):
             share = 1
         if share:

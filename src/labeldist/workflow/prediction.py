@@ -12,6 +12,7 @@ from labeldist._base.errors import InputError, listing
 from labeldist._base.files import PathLike
 from labeldist.io import ReadOptions
 from labeldist.metrics.scoring import final_model
+from labeldist.models.ordered import expected_value, quantiles
 from labeldist.workflow.reading import unlabelled_chunks
 from labeldist.workflow.table_model import TableModel
 
@@ -76,8 +77,6 @@ def _predictions(
         blocks = [shares, np.stack([lower, upper], axis=2).reshape(len(shares), -1)]
         names += [f"{label}_{end}" for label in labels for end in ("low", "high")]
     if ordered:
-        from labeldist.models.ordered import expected_value, quantiles
-
         levels = list(_QUANTILES.values())
         blocks += [expected_value(shares, labels)[:, None], quantiles(shares, levels, labels)]
         names += ["expected", *_QUANTILES]

@@ -16,6 +16,7 @@ from labeldist.features import TableEncoder, cells
 from labeldist.io.spec import TableSpec
 from labeldist.models.base import DistributionModel
 from labeldist.models.inputs import TrainingSet, as_matrix
+from labeldist.models.ordered import label_values
 from labeldist.targets.annotations import Annotations
 from labeldist.workflow.catalog import build_model
 from labeldist.workflow.fingerprints import Fingerprints
@@ -146,6 +147,8 @@ class TableModel(DistributionModel, stored_as="table-model"):
     ) -> tuple[TrainingSet, pd.DataFrame | Matrix]:
         """Fit the encoder. Return the checked rows, and the columns in use for all rows of X."""
         annotations = self._parse(y, None, kinds)  # before any slow embedding
+        if self.ordered:
+            label_values(annotations.labels)  # refuses stars_1, stars_10, stars_2
         if _is_sparse(X):
             inputs, encoder = _sparse_matrix(X), None
             data = self._training_set(inputs, annotations, weight, groups)
