@@ -11,7 +11,7 @@ from labeldist.plot import style
 from labeldist.plot.pairs import Pairs, binned_means
 from labeldist.plot.style import Figure, short, styled
 
-_BINS, _FEWEST_IN_A_BIN = 14, 5
+_BINS, _FEWEST_IN_A_BIN = 12, 10
 _MOST_CELLS = 2_000_000
 _MOST_POINTS, _MOST_LINKS = 600, 40
 

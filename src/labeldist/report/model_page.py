@@ -139,7 +139,9 @@ def _strongest_features(X: TableLike, moves: pd.DataFrame) -> pd.DataFrame:
     """Return a few columns of ``X``: those that move the predictions most, and at all."""
     strength = moves.to_numpy().sum(axis=1)
     places = [
-        at for at in np.argsort(-strength, kind="stable")[:_FEATURES_SHOWN] if strength[at] > 1e-9
+        at
+        for at in sorted(np.argsort(-strength, kind="stable")[:_FEATURES_SHOWN])
+        if strength[at] > 1e-9
     ]
     frame = as_frame(X)
     if frame is not None:

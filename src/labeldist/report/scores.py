@@ -28,6 +28,8 @@ _IN_WORDS = {
     "canberra": "sum of the gaps, each relative to its shares",
     "cosine": "cosine between truth and prediction",
     "intersection": "the part that both have in common",
+    "top_label_error": "chance that a vote is not for the predicted top",
+    "top_label_accuracy": "how often the predicted top label is a true one",
     "jensen_shannon": "a symmetric, bounded relative of KL",
 }
 
