@@ -61,7 +61,22 @@ def like(array: Array, model: Tensor) -> Tensor:
     """Return a NumPy array with the library, device and number type of ``model``."""
     if isinstance(model, np.ndarray):
         return array.astype(model.dtype, copy=False)
-    return model.new_tensor(array)
+    return to_device(np.asarray(array), "torch").to(model.device).to(model.dtype)
+
+
+def indices_like(indices: Array, model: Tensor) -> Tensor:
+    """Return NumPy integers in the form that indexes ``model``."""
+    if isinstance(model, np.ndarray):
+        return indices
+    return to_device(indices, "torch").to(model.device).long()
+
+
+def column_major(array: Tensor) -> Tensor:
+    """Return a copy whose first axis varies fastest in memory."""
+    if isinstance(array, np.ndarray):
+        return array.copy(order="F")
+    reverse = tuple(range(array.ndim))[::-1]
+    return array.new_empty(array.shape[::-1]).permute(reverse).copy_(array)
 
 
 def row_blocks(n_rows: int, row_size: int, cells: int = 1 << 20) -> Iterator[slice]:

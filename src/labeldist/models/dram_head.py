@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from labeldist._base.threads import map_blocks
-from labeldist._base.types import Array
-from labeldist._math.arrays import to_numpy
+from labeldist._base.types import Array, Tensor
+from labeldist._math.arrays import to_device, to_numpy
 from labeldist.models.dram_scoring import DrawWeights
 from labeldist.models.inputs import TrainingSet
 from labeldist.objectives.dirichlet import TRACE, CountsLikelihood, Mixture, SharesLikelihood
@@ -51,11 +51,12 @@ class DirichletHead:
         numbered = annotations.is_order.any() and len(data) <= _NUMBERED_ROWS
         numbers = offset + (data.copy_ids if numbered else np.arange(len(data)))
         context = self.context(data)
+        device = layout.device if self.draw_weights is None else "cpu"  # φ is written for NumPy
 
         def prepare(rows: Array) -> Block:
-            loss, targets = self.read(annotations.view(rows), numbers[rows], context[rows])
             unbroken = rows[-1] - rows[0] + 1 == len(rows)
             where = slice(int(rows[0]), int(rows[-1]) + 1) if unbroken else rows
+            loss, targets = self.read(annotations.view(where), numbers[rows], context[rows], device)
             return layout.block(data.X, where, weight, loss, targets)
 
         parts = [
@@ -85,25 +86,29 @@ class DirichletHead:
         dtype = np.float64 if self.needs_double else np.float32
         return Noise.stratified(pool, m, self.n_samples, np.random.default_rng(self.seed), dtype)
 
-    def draws(self, part: Annotations, numbers: Array) -> Array:
+    def draws(self, part: Annotations, numbers: Array, device: str = "cpu") -> Tensor:
         """Return n × m × n_samples distributions from the ranges of rankings or 0/1 rows."""
         margin = part.orders.default_margin()
         if self.draw_weights is not None:
             margin *= self.draw_weights.function.margin
-        degrees = part.orders.draw(self._noise, numbers % len(self._noise.keys), margin)
+        noise = Noise(to_device(self._noise.arrivals, device), to_device(self._noise.keys, device))
+        degrees = part.orders.draw(noise, numbers % len(noise.keys), margin)
         return part.draws_as_shares(degrees, slice(None))
 
     def read(
-        self, part: Annotations, numbers: Array, context: Array
+        self, part: Annotations, numbers: Array, context: Array, device: str = "cpu"
     ) -> tuple[CountsLikelihood | SharesLikelihood, tuple[Any, ...]]:
         """Return the loss and its targets for rows of one family."""
         if part.kind[0] == COUNTS:
             counts = CountsLikelihood(self.mixture)
             return counts, counts.targets(part)
         shares = SharesLikelihood(self.mixture, self.detection_limit)
-        draws = self.draws(part, numbers) if part.is_order[0] else None
+        if part.is_order[0]:
+            draws = self.draws(part, numbers, device)
+        else:
+            draws = to_device(part.shares[:, :, None], device)
         targets = shares.targets(part, draws)
-        if draws is None or self.draw_weights is None:
+        if self.draw_weights is None or not part.is_order[0]:
             return shares, targets
         return shares, (self.draw_weights(draws, context), *targets[1:])
 

@@ -52,10 +52,10 @@ class TrainingSet:
         never tested against its own copy. Where features take few values, equal rows are separate
         observations, and each keeps its own number.
         """
-        features = _row_keys(self.X)
+        features = row_keys(self.X)
         if len(pd.unique(features)) * 2 < len(self):
             return np.arange(len(self))
-        targets = _row_keys(np.nan_to_num(self.annotations.values, nan=-1.0))
+        targets = row_keys(np.nan_to_num(self.annotations.values, nan=-1.0))
         return pd.factorize(features + 1j * targets)[0]
 
     def thinned(self, n_rows: int) -> "TrainingSet":
@@ -91,7 +91,7 @@ class TrainingSet:
         return replace(self, X=X)
 
 
-def _row_keys(X: Matrix) -> Array:
+def row_keys(X: Matrix) -> Array:
     """Return a number for each row that is the same for equal rows and hardly ever otherwise."""
     mixer = np.random.default_rng(0).uniform(1, 2, X.shape[1])
     # BLAS may round a row differently according to its position; einsum does not.

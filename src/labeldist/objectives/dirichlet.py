@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from labeldist._base.types import Array, Tensor
-from labeldist._math.arrays import namespace
+from labeldist._math.arrays import column_major, like, namespace
 from labeldist._math.simplex import log_softmax, normalize
 from labeldist._math.special import inverse_softplus, log_gamma_and_digamma, softplus_and_sigmoid
 from labeldist.objectives.divergence import softmax_curvature
@@ -199,10 +199,11 @@ class SharesLikelihood(_MixtureLoss):
 
     detection_limit: float = TRACE
 
-    def targets(self, annotations: Annotations, draws: Array | None = None) -> tuple[Any, ...]:
+    def targets(self, annotations: Annotations, draws: Tensor = None) -> tuple[Any, ...]:
         """``draws`` (n × m × l) stand in for the annotations' own shares."""
         draws = annotations.shares[:, :, None] if draws is None else draws
-        draws = np.array(draws.transpose(0, 2, 1), order="F")
+        xp = namespace(draws)
+        draws = column_major(xp.permute_dims(draws, (0, 2, 1)))
         zero = annotations.shares < TRACE
         shown = merged = None
         if annotations.hidden is not None:
@@ -212,17 +213,18 @@ class SharesLikelihood(_MixtureLoss):
                 # The first hidden label stands for them all.
                 members = annotations.hidden & has_rest[:, None]
                 first = members & (members.cumsum(axis=1) == 1)
-                draws += (first * np.nan_to_num(annotations.rest)[:, None])[:, None]
+                draws += like(first * np.nan_to_num(annotations.rest)[:, None], draws)[:, None]
                 merged, shown = np.stack([members, first], axis=2) * 1.0, shown | first
                 zero = np.where(first, (annotations.rest < TRACE)[:, None], zero)
             zero &= shown
         positive = ~zero if shown is None else shown & ~zero
 
+        counted = like(np.asfortranarray(positive), draws)
         if not positive.all():
-            draws *= positive[:, None]
-            draws += np.where(zero, self.detection_limit, ~positive)[:, None]
-        logs = np.log(np.maximum(draws, 1e-30, out=draws), out=draws)
-        offset = -np.einsum("nlj,nj->nl", logs, np.asfortranarray(positive, dtype=logs.dtype))
+            draws *= counted[:, None]
+            draws += like(np.where(zero, self.detection_limit, ~positive), draws)[:, None]
+        logs = xp.log(xp.clip(draws, 1e-30, None, out=draws), out=draws)
+        offset = -xp.einsum("nlj,nj->nl", logs, counted)
         return (
             np.full((len(logs), 1), 1 / logs.shape[1]),
             offset,

@@ -125,9 +125,11 @@ class Layout:
 
         return list(map_blocks(prepare, list(self.split(X, 2 * width))))
 
-    def _place(self, array: Array) -> Tensor:
+    def _place(self, array: Tensor) -> Tensor:
+        if array is None:
+            return None
         if not isinstance(array, np.ndarray):
-            return array
+            return array.to(getattr(namespace(array), self.dtype.__name__))
         dtype = self.dtype if array.dtype.kind == "f" else array.dtype
         return to_device(np.asfortranarray(array, dtype=dtype), self.device)
 

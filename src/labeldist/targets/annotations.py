@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from labeldist._base.errors import check_choice
-from labeldist._base.types import Array, TableLike
-from labeldist._math.arrays import row_blocks
+from labeldist._base.types import Array, TableLike, Tensor
+from labeldist._math.arrays import like, row_blocks
 from labeldist._math.simplex import SMALLEST_SHARE, entropy, normalize, row_sums
 from labeldist.targets import checks
 from labeldist.targets.kinds import (
@@ -25,6 +25,7 @@ from labeldist.targets.orders import Orders
 from labeldist.targets.votes import vote_weights
 
 _CONSENSUS_ROUNDS = 30
+_ORDER_WEIGHT = 0.5  # beside a full distribution; the best value in trials on mixed targets
 _ROW_BY_ROW = ("is_order", "votes", "orders", "hidden", "rest", "usable", "stated_shares")
 
 
@@ -247,6 +248,9 @@ class Annotations:
         """Return each row's weight in a fit: what it tells, times ``sample_weight``."""
         given = np.ones(len(self)) if sample_weight is None else sample_weight
         weight = given * self.usable
+        examples = self if self.reference is None else self.reference
+        if not examples.is_order.all():
+            weight[self.is_order] *= _ORDER_WEIGHT
         counted = self.kind == COUNTS
         if counted.any():
             typical = self.values if counted.all() else self.values[counted]
@@ -286,10 +290,10 @@ class Annotations:
         draws[rows] = self.draws_as_shares(degrees, rows).transpose(0, 2, 1)
         return draws
 
-    def draws_as_shares(self, degrees: Array, rows: Array | slice) -> Array:
+    def draws_as_shares(self, degrees: Tensor, rows: Array | slice) -> Tensor:
         """Normalise n × m × L draws for ``rows``, moved as their ``shares`` were moved."""
         draws = normalize(degrees)
         if self.shares is self.stated_shares:
             return draws
-        stated, moved = self.stated_shares[rows, :, None], self.shares[rows, :, None]
-        return normalize(moved * np.where(stated > 0, draws / (stated + (stated == 0)), 1))
+        stated, moved = (like(s[rows, :, None], draws) for s in (self.stated_shares, self.shares))
+        return normalize(moved * (draws + (stated == 0)) / (stated + (stated == 0)))

@@ -1,5 +1,6 @@
 """Check that the cells of a target fit their stated kind, and say why when they do not."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -10,7 +11,9 @@ from scipy.stats import rankdata
 
 from labeldist._base.errors import TargetError, listing, nearest, row_name
 from labeldist._base.frames import as_frame, cell_name, check_unique_columns, frame_numbers
+from labeldist._base.threads import map_blocks
 from labeldist._base.types import Array, TableLike
+from labeldist._math.arrays import row_blocks
 from labeldist._math.simplex import row_sums
 from labeldist.targets.kinds import KINDS
 
@@ -171,15 +174,14 @@ def _reaches_total(known: Array, sums: Array, total: int) -> Array:
 
 
 def check_counts(cells: Cells) -> Array:
-    counts = np.nan_to_num(cells.values)
-    whole = counts.round()
     cells.refuse(
-        np.abs(counts - whole) > _SLACK,
+        _in_blocks(lambda counts: np.abs(counts - np.rint(counts)) > _SLACK, cells.values),
         " is not a whole number of votes",
         "Weighted votes are target='scores'.",
         stated="counts",
     )
-    return whole
+    counts = np.fmax(cells.values, 0)
+    return np.rint(counts, out=counts)
 
 
 def check_binary(cells: Cells) -> Array:
@@ -204,7 +206,7 @@ def check_ranks(cells: Cells, unranked: str | None) -> Array:
             "0 means irrelevant: add 1 to every rank."
         )
     cells.refuse(
-        _impossible_ranks(ranks),
+        _in_blocks(_impossible_ranks, ranks),
         f" cannot be a rank in its row: the best of the {m} labels is 1, places are skipped only "
         "after a tie, and 0 means irrelevant",
         "Otherwise correct the row.",
@@ -229,10 +231,16 @@ def _zero_based(ranks: Array) -> bool:
     return all((np.sort(rows, axis=1) == places).all() for rows in (ranks[:1], ranks))
 
 
+def _in_blocks(test: Callable[[Array], Array], values: Array) -> Array:
+    """Apply a row-wise test to blocks that stay in cache; several times faster on large input."""
+    blocks = list(row_blocks(len(values), values.shape[1], 1 << 15))
+    return np.concatenate(list(map_blocks(lambda rows: test(values[rows]), blocks)))
+
+
 def _impossible_ranks(ranks: Array) -> Array:
     """A rank exceeds the number of labels that could be at least as good, or is no place at all."""
-    known = np.nan_to_num(ranks)
-    bad = ((known > 0) & (known < 1)) | (np.abs(2 * known - (2 * known).round()) > _SLACK)
+    known = np.fmax(ranks, 0)
+    bad = ((known > 0) & (known < 1)) | (np.abs(2 * known - np.rint(2 * known)) > _SLACK)
     suspect = (np.sort(known, axis=1) > np.arange(1, ranks.shape[1] + 1)).any(axis=1)
     if suspect.any():
         bad[suspect] |= known[suspect] > rankdata(known[suspect], method="max", axis=1)

@@ -10,7 +10,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from labeldist._base.types import Array
+from labeldist._base.threads import map_blocks
+from labeldist._base.types import Array, Tensor
+from labeldist._math.arrays import indices_like, like, namespace, row_blocks
 from labeldist._math.simplex import row_sums
 
 
@@ -31,6 +33,16 @@ class Orders:
     @classmethod
     def from_ranks(cls, ranks: Array, unordered: Array | bool) -> "Orders":
         """Read ranks (1 is best, 0 or NaN takes no part); ``unordered`` broadcasts to them."""
+        blocks = list(row_blocks(len(ranks), ranks.shape[1], 1 << 16))
+        loose = np.broadcast_to(unordered, ranks.shape)
+        parts = list(map_blocks(lambda rows: cls._from_block(ranks[rows], loose[rows]), blocks))
+        joined = (
+            np.concatenate([getattr(p, f.name).T for p in parts], axis=1) for f in fields(cls)
+        )
+        return cls(*(np.asfortranarray(array.T) for array in joined))
+
+    @classmethod
+    def _from_block(cls, ranks: Array, unordered: Array) -> "Orders":
         strength = np.where(ranks > 0, -ranks, -np.inf)
         order = np.argsort(strength, axis=1, kind="stable")
         flat = np.asfortranarray(order + ranks.shape[1] * np.arange(len(ranks))[:, None])
@@ -39,7 +51,7 @@ class Orders:
         opens, closes = relevant.copy(order="F"), np.ones_like(relevant)
         opens[:, 1:] &= rising[:, 1:] != rising[:, :-1]
         closes[:, :-1] = opens[:, 1:]
-        loose = np.broadcast_to(unordered, ranks.shape).ravel()[flat]
+        loose = unordered.ravel()[flat]
 
         small = np.min_scalar_type(-ranks.shape[1] - 2)
         level = np.cumsum(opens, axis=1, dtype=small)
@@ -63,6 +75,10 @@ class Orders:
         """g, as an n × 1 array."""
         return self.level.max(axis=1, keepdims=True).astype(np.float64)
 
+    def _is_strict(self) -> bool:
+        """Without ties the formulas are much shorter."""
+        return np.count_nonzero(self.level) == self.level.max(axis=1).sum(dtype=np.int64)
+
     def uniform_moments(self) -> tuple[Array, Array]:
         """Return the mean and the variance of each label's u."""
         count = self.last.max(axis=1, keepdims=True).astype(np.float64)
@@ -80,13 +96,17 @@ class Orders:
 
     def default_margin(self) -> Array:
         """Return the margin with the least expected error if the true one is 0 (n × 1)."""
-        spread, offset = self.error_terms()
         groups = self.n_groups
+        if self._is_strict():
+            return groups / (groups + 1) ** 2
+        spread, offset = self.error_terms()
         return groups * spread / np.maximum(groups**2 * spread + offset, 1e-300)
 
     def mean(self, margin: Array | float | None = None) -> Array:
         """Return E z, not normalised."""
         margin = self.default_margin() if margin is None else margin
+        if self._is_strict():
+            return self.level * ((1 + margin) / (self.n_groups + 1))
         return margin * self.level + (1 - self.n_groups * margin) * self.uniform_moments()[0]
 
     def sample(
@@ -97,22 +117,25 @@ class Orders:
         noise = Noise.from_uniforms(rng.random((n, 2 * m + 1, n_samples)))
         return self.draw(noise, np.arange(n), margin).transpose(0, 2, 1)
 
-    def draw(self, noise: "Noise", source: Array, margin: Array | float | None = None) -> Array:
+    def draw(self, noise: "Noise", source: Array, margin: Array | float | None = None) -> Tensor:
         """Turn ``noise[source[i]]`` into draws of z for each row i: n × m × n_samples."""
         margin = self.default_margin() if margin is None else margin
-        arrivals, kind = noise.arrivals, noise.arrivals.dtype
-        uniforms = arrivals[source[:, None], self.slot]
-        stretch = (1 - self.n_groups * margin).astype(kind)
-        uniforms *= (stretch / arrivals[source, self.last.max(axis=1) + 1])[:, None, :]
-        uniforms += (margin * self.level).astype(kind)[:, :, None]
+        arrivals, xp = noise.arrivals, namespace(noise.arrivals)
+        pick, slot, last = (
+            indices_like(places, arrivals) for places in (source, self.slot, self.last.max(axis=1))
+        )
+        level = like(self.level, arrivals)[:, :, None]
+        uniforms = arrivals[pick[:, None], slot]
+        uniforms *= (like(1 - self.n_groups * margin, arrivals) / arrivals[pick, last + 1])[:, None]
+        uniforms += like(np.reshape(margin, (-1, 1, 1)), arrivals) * level
 
-        loose = np.flatnonzero((self.first != self.last).any(axis=1))
-        if loose.size:
+        loose = indices_like(np.flatnonzero((self.first != self.last).any(axis=1)), arrivals)
+        if len(loose):
             # Sorting by group, with and without random keys, lines a group up with its shuffle.
-            level = self.level[loose].astype(np.float64)[:, :, None]
-            shuffled = np.argsort(level + noise.keys[source[loose]] / 2, axis=1)
-            dealt = np.take_along_axis(uniforms[loose], shuffled, axis=1)
-            uniforms[loose[:, None], np.argsort(level[:, :, 0], axis=1)] = dealt
+            level = xp.astype(level[loose], xp.float64)
+            shuffled = xp.argsort(level + noise.keys[pick[loose]] / 2, axis=1)
+            dealt = xp.take_along_axis(uniforms[loose], shuffled, axis=1)
+            uniforms[loose[:, None], xp.argsort(level[:, :, 0], axis=1, stable=True)] = dealt
         return uniforms
 
 
@@ -125,8 +148,8 @@ class Noise:
     at 0; ``keys`` is pool × m × n_samples and orders the shuffles.
     """
 
-    arrivals: Array
-    keys: Array
+    arrivals: Tensor
+    keys: Tensor
 
     @classmethod
     def from_uniforms(cls, uniforms: Array) -> "Noise":
