@@ -16,7 +16,7 @@ from labeldist.auto.model import AutoLDL
 from labeldist.metrics.scoring import final_model
 from labeldist.models.base import dense
 from labeldist.models.folds import splits
-from labeldist.models.inputs import TrainingSet, _row_keys, training_set
+from labeldist.models.inputs import TrainingSet, row_keys, training_set
 from labeldist.models.preparation import GapFiller, Standardizer
 
 _MOST_SUGGESTIONS = 2000
@@ -46,7 +46,7 @@ def suggest(
     X = _features(model, pool)
     known = X[:0] if annotated is None else _features(model, annotated).astype(X.dtype)
     known = sparse.csr_array(known) if sparse.issparse(X) else dense(known)
-    is_known = np.isin(_row_keys(_without_gaps(X)), _row_keys(_without_gaps(known)))
+    is_known = np.isin(row_keys(_without_gaps(X)), row_keys(_without_gaps(known)))
     order = rng.permutation(X.shape[0])
     order = order[np.argsort(is_known[order], kind="stable")]
     candidates = np.sort(order[: max(n, min((~is_known).sum() or np.inf, max(_CANDIDATES, 3 * n)))])

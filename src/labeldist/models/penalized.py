@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from labeldist._base import progress
@@ -23,15 +22,16 @@ from labeldist._base.types import Array, Matrix, TableLike, Tensor
 from labeldist._math.arrays import check_device, row_blocks, to_device
 from labeldist._math.scaling import Moments, Scaling
 from labeldist._math.simplex import SMALLEST_SHARE
-from labeldist.models.base import DistributionModel, dense
+from labeldist.models.base import DistributionModel
 from labeldist.models.dask_input import delayed_chunks
 from labeldist.models.folds import splits
 from labeldist.models.incremental import Memory
 from labeldist.models.inputs import TrainingSet, training_set
 from labeldist.models.linear_problem import Head, Problem, tune_alpha
-from labeldist.models.partitions import InMemory, OnCluster, OnDisk, PartitionedBlocks, Rows, among
+from labeldist.models.partition_jobs import ChunkReader, summarize, to_blocks, with_features_on
+from labeldist.models.partitions import InMemory, OnCluster, OnDisk, PartitionedBlocks, Rows
 from labeldist.objectives.linear import linear_scores
-from labeldist.objectives.objective import Block, Layout
+from labeldist.objectives.objective import Layout
 from labeldist.solvers.checkpoint import Checkpoint
 from labeldist.solvers.kronecker import FeatureSpectrum
 from labeldist.solvers.lbfgs import LBFGS
@@ -157,7 +157,7 @@ class PenalizedLinearModel(DistributionModel):
         if first is None:
             raise InputError("There are no rows to fit on. Give at least one chunk of (X, y).")
         X = self._read_columns(first[0], first[1], (*first, None, None, None)[4])[0]
-        return _ChunkReader(copy.copy(self), sparse.issparse(X))
+        return ChunkReader(copy.copy(self), sparse.issparse(X))
 
     def _fit(self, data: TrainingSet) -> None:
         self._check_settings()
@@ -168,10 +168,10 @@ class PenalizedLinearModel(DistributionModel):
         sample, partitions = rows.sample, rows.partitions
         in_memory = isinstance(partitions, InMemory)
         if in_memory and len(rows) > len(sample):
-            partitions = partitions.map(_with_features_on, repeat(self.device))
+            partitions = partitions.map(with_features_on, repeat(self.device))
         reference = sample.annotations.reference
         head = self._head(sample)
-        summaries = [s for s in partitions.each(_summarize, repeat((head, reference))) if s]
+        summaries = [s for s in partitions.each(summarize, repeat((head, reference))) if s]
         moments, means, weights = zip(*summaries, strict=True)
         self.moments_: Moments = reduce(add, moments)
         self.mean_ = np.average(means, axis=0, weights=[part.weight for part in moments])
@@ -192,7 +192,7 @@ class PenalizedLinearModel(DistributionModel):
         if not in_memory or len(rows) > len(sample) or head is not problem.head:
             problem = replace(problem, head=head, terms=())
             jobs = [(head, reference, problem.layout, sum(weights), at) for at in rows.offsets]
-            problem = replace(problem, terms=[PartitionedBlocks(partitions.map(_blocks, jobs))])
+            problem = replace(problem, terms=[PartitionedBlocks(partitions.map(to_blocks, jobs))])
         self._solve(problem, start, checkpoint)
         self._finish(sample)
 
@@ -303,47 +303,3 @@ class PenalizedLinearModel(DistributionModel):
         with np.errstate(over="ignore", invalid="ignore"):
             scores = linear_scores(self._inputs(X), self.coef_, self.intercept_)
         return np.fmax(np.fmin(scores, 1e150, out=scores), -1e150, out=scores)
-
-
-class _ChunkReader:
-    """Checks a chunk against the columns of the first, and stores it as that one is stored."""
-
-    def __init__(self, model: PenalizedLinearModel, is_sparse: bool) -> None:
-        self.model, self.is_sparse = model, is_sparse
-
-    def __call__(self, chunk: Sequence[TableLike], number: int) -> TrainingSet:
-        X, y, sample_weight, groups, row_target = (*chunk, None, None, None)[:5]
-        try:
-            X = (sparse.csr_array if self.is_sparse else dense)(self.model.features(X))
-            annotations = self.model.annotations(y, row_target=row_target)
-            data = training_set(X, annotations, sample_weight, groups, may_be_empty=True)
-        except InputError as error:
-            if isinstance(y, pd.DataFrame) and y.index.name:  # its rows have their own numbers
-                raise
-            raise type(error)(f"In chunk {number}: {error}") from None
-        if groups is None:
-            return data
-        codes = pd.util.hash_array(np.asarray(groups))  # the same group has the same code anywhere
-        return replace(data, groups=codes if data.positions is None else codes[data.positions])
-
-
-def _with_features_on(data: TrainingSet, device: str) -> TrainingSet:
-    """Send dense features to the GPU once, for both their statistics and their scaling."""
-    if device == "cpu" or sparse.issparse(data.X):
-        return data
-    return data.with_features(to_device(data.X, device))
-
-
-def _summarize(data: TrainingSet, job: tuple[Head, Any]) -> tuple[Moments, Array, float] | None:
-    if not len(data):
-        return None
-    data = among(data, job[1])
-    return Moments.of(data.X, data.weight), data.mean, job[0].row_weight(data).sum()
-
-
-def _blocks(data: TrainingSet, job: tuple[Head, Any, Layout, float, int]) -> list[Block]:
-    head, reference, layout, total_weight, offset = job
-    if not len(data):
-        return []
-    data = among(data, reference)
-    return head.blocks(data, layout, head.row_weight(data) / total_weight, offset)

@@ -64,7 +64,7 @@ class Fingerprints:
 
     @classmethod
     def of(cls, X: pd.DataFrame | Matrix, values: Array, groups: Array | None) -> Self:
-        features, rows = map(KeySample.of, _row_keys(X, values))
+        features, rows = map(KeySample.of, row_keys(X, values))
         return cls(features, rows, None if groups is None else _group_keys(groups))
 
     def __add__(self, other: Self) -> Self:
@@ -73,7 +73,7 @@ class Fingerprints:
 
     def overlap(self, X: pd.DataFrame | Matrix, values: Array, groups: Array | None) -> str | None:
         """Say how these rows overlap with the training rows, or return None if they do not."""
-        features, rows = _row_keys(X, values)
+        features, rows = row_keys(X, values)
         # Where features repeat, whole rows may too, even if no two training rows happen to.
         share = self.rows.share_seen(rows, unnoticed_twins=min(self.features.n_twins, 2))
         # Features alone give away the same rows under another annotation.
@@ -101,7 +101,7 @@ def _percent(share: float) -> str:
     return "all" if share == 1 else f"{min(100 * share, 99):.2g}%"
 
 
-def _row_keys(X: pd.DataFrame | Matrix, values: Array) -> tuple[Array, Array]:
+def row_keys(X: pd.DataFrame | Matrix, values: Array) -> tuple[Array, Array]:
     features = _frame_keys(X) if isinstance(X, pd.DataFrame) else _number_keys(X)
     return features, _mix(features) + _number_keys(values)
 
