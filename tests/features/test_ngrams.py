@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from labeldist import TableEncoder
+from labeldist.features import ngrams
 
 
 def fitted(texts):
@@ -44,3 +45,10 @@ def test_marks_emoji_and_scripts_without_spaces_are_terms():
 def test_a_word_of_a_single_text_is_not_stored():
     encoder = fitted(["call me on 5550142", "call me later"])
     assert not [name for name in encoder.get_feature_names_out() if "555" in name]
+
+
+def test_batches_give_the_same_features(monkeypatch):
+    table = pd.DataFrame({"t": [f"row {i % 7} of {i % 5} here" for i in range(50)]})
+    whole = fitted(table["t"]).transform(table)
+    monkeypatch.setattr(ngrams, "_BATCH_CHARACTERS", 100)
+    assert_allclose(fitted(table["t"]).transform(table).toarray(), whole.toarray())

@@ -25,7 +25,8 @@ _MAIN_PATH = ("demo", "inspect", "fit", "predict", "evaluate", "report")
 _MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 # The library words its advice for Python, as in target="counts".
 _PYTHON_SETTING = re.compile(
-    r"""(?<![\w'"-])(target|unranked|ties|missing|device|embed|folds|coverage|confidence)=(?:(['"]?)([\w./:-]*\w)\2)?"""
+    r"""(?<![\w'"-])(target|unranked|ties|missing|device|embed|folds|coverage|confidence)="""
+    r"""(?:(['"]?)([\w./:-]*\w)\2)?"""
     r"( \(--\1[^)]*\))?"
 )
 
@@ -60,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _own_the_process() -> None:
     # Being terminated then removes drafts and work files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Collecting garbage among the libraries' objects would take a fifth of a short command.
+    # Collecting garbage among the libraries' objects slows a short command by a tenth.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
 

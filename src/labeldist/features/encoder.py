@@ -21,6 +21,7 @@ from labeldist.features.ngrams import Ngrams
 from labeldist.features.pretrained import Pretrained
 
 _MAX_DENSE_LEVELS = 300
+_MAX_DENSE_LEVEL_CELLS = 50_000_000
 _HOW_TO_GET = {
     "text": "Name the column with --text (in Python, kinds=)",
     "image": "Give a column of paths that end in .jpg, .png or the like",
@@ -34,7 +35,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     """Turn numbers, categories, dates, free text and image paths into features.
 
     The result has no NaN. It is dense, with numbers in their own units, unless there is free text
-    or more than 300 categories. It is then sparse, and numbers and dates are standardised.
+    or very many categories. It is then sparse, and numbers and dates are standardised.
 
     Parameters
     ----------
@@ -83,8 +84,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.feature_names_in_ = np.array(frame.columns, dtype=object)
         self.n_features_in_ = frame.shape[1]
         self.kinds_, self.left_out_, self.parts_ = kinds, left_out, parts
-        levels = sum(part.width for part in parts if isinstance(part, Categories))
-        self.sparse_ = "text" in kinds.values() or levels > _MAX_DENSE_LEVELS
+        self.sparse_ = "text" in kinds.values() or _has_many_levels(parts, len(frame))
         self.scaling_ = [
             _scaling(part.encode(frame))
             if self.sparse_ and isinstance(part, Numbers | Dates)
@@ -173,6 +173,13 @@ def _learn_parts(
         if kind in encoders:
             parts.append(Embeddings.learn(frame[name], encoders[kind]))
     return parts
+
+
+def _has_many_levels(parts: list[_Part], n_rows: int) -> bool:
+    levels = sum(part.width for part in parts if isinstance(part, Categories))
+    filled = sum(1 if isinstance(part, Categories) else part.width for part in parts)
+    wasteful = levels > 3 * filled and levels * n_rows > _MAX_DENSE_LEVEL_CELLS
+    return wasteful or levels > _MAX_DENSE_LEVELS
 
 
 def _scaling(block: Array) -> Array:

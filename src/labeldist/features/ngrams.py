@@ -23,8 +23,8 @@ from labeldist.targets.convert_cells import fold
 _MAX_TERMS = 30_000
 _MAX_SHARE = 0.85
 _MAX_WORD_LENGTH = 40
-_VOCABULARY_TEXTS = 100_000
-_BATCH = 10_000
+_VOCABULARY_CHARACTERS = 20_000_000
+_BATCH_CHARACTERS = 2_000_000
 # Words are told by what ends them, since \w would break Indic words at each vowel sign.
 _MARKS = r"\s\x00-/:-@\[-`{-~¡«»¿\u2000-\u2bff\u3000-\u303f\U0001f000-\U0001faff"
 _TOKEN = re.compile(rf"[^{_MARKS}]+(?:'[^{_MARKS}]+)*|[^\s\x00]")
@@ -87,7 +87,7 @@ class Ngrams:
     @classmethod
     def learn(cls, column: pd.Series) -> Self:
         texts = cells.distinct_texts(column)[1]
-        split = _split(texts[:: len(texts) // _VOCABULARY_TEXTS + 1])
+        split = _split(texts[:: sum(map(len, texts)) // _VOCABULARY_CHARACTERS + 1])
         by_word = _tally(split.text, split.word, (split.n_texts, len(split.distinct)))
         short = [j for j, word in enumerate(split.distinct) if len(word) <= _MAX_WORD_LENGTH]
         words = np.array([split.distinct[j] for j in short], dtype=str)
@@ -122,8 +122,9 @@ class Ngrams:
 
     def encode(self, frame: pd.DataFrame) -> sparse.csr_array:
         codes, texts = cells.distinct_texts(frame[self.column])
-        starts = range(0, max(len(texts), 1), _BATCH)
-        batches = [self._encode_texts(texts[start : start + _BATCH]) for start in starts]
+        size = len(texts) // (sum(map(len, texts)) // _BATCH_CHARACTERS + 1) + 1
+        starts = range(0, max(len(texts), 1), size)
+        batches = [self._encode_texts(texts[start : start + size]) for start in starts]
         rows = batches[0] if len(batches) == 1 else sparse.vstack(batches, format="csr")
         return rows if np.array_equal(codes, np.arange(len(texts))) else rows[codes]
 

@@ -6,7 +6,8 @@ ONNX files hold a graph and its weights, so running one needs neither PyTorch no
 import hashlib
 import json
 from collections.abc import Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -123,11 +124,14 @@ class Pretrained:
 
 
 def _download(name: str, revision: str | None) -> Path:
-    hub = _extra("huggingface_hub")
+    files = [*_GRAPHS, *_SIDE_FILES]
+    fetch = partial(_extra("huggingface_hub").snapshot_download, name, allow_patterns=files)
     try:
+        if revision:  # a commit never changes, so a copy at hand needs no network
+            with suppress(OSError):
+                return Path(fetch(revision=revision, local_files_only=True))
         with _extra("huggingface_hub.utils").disable_progress_bars():
-            files = [*_GRAPHS, *_SIDE_FILES]
-            return Path(hub.snapshot_download(name, revision=revision, allow_patterns=files))
+            return Path(fetch(revision=revision))
     except (OSError, ValueError) as error:
         raise InputError(
             f"The encoder {name!r} is not a folder, and could not be fetched from the model hub "

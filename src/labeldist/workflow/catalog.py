@@ -21,7 +21,7 @@ OWN_MODELS = {
 
 def build_model(name: str, **settings: Any) -> DistributionModel:
     """Return an unfitted learner: one of ``OWN_MODELS``, or a published method."""
-    if place := OWN_MODELS.get(name.casefold()):
+    if place := OWN_MODELS.get(str(name).casefold()):
         module, _, class_name = place.partition(":")
         return getattr(import_module(f"labeldist.{module}"), class_name)().set_params(**settings)
     try:

@@ -75,11 +75,12 @@ class TableModel(DistributionModel, stored_as="table-model"):
         """Learn from all rows, then cross-validate the whole fit."""
         self.learner()  # a mistyped setting is refused before any work
         annotations = self._parse(y, None, row_target)
-        data, inputs = self.prepare(X, annotations, sample_weight, groups, None)
-        self.fit_checked(data)
-        self.remember(inputs, annotations, groups)
-        if self.folds:
-            self.validate(inputs, data)
+        with self._undone_on_failure():
+            data, inputs = self.prepare(X, annotations, sample_weight, groups, None)
+            self.fit_checked(data)
+            self.remember(inputs, annotations, groups)
+            if self.folds:
+                self.validate(inputs, data)
         return self
 
     def predict_interval(self, X: TableLike, coverage: float = 0.9) -> tuple[Array, Array]:
