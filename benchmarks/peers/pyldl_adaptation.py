@@ -1,9 +1,12 @@
 """Run PyLDL's LDL_DA and SSG_LDL, whose calls differ from its other methods'."""
 
 import time
+import warnings
 
 import exchange
 from pyldl.algorithms import LDL_DA, SSG_LDL
+
+warnings.simplefilter("ignore")
 
 arrays, _ = exchange.receive()
 domains = [arrays[name] for name in ("X_source", "y_source", "X", "y")]

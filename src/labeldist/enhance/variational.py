@@ -28,7 +28,7 @@ class LEVI(NetworkEnhancer, stored_as="levi"):
         β in the paper. It is what makes the features count.
     """
 
-    prior: float = 0.25
+    prior: float = 0.21
     reconstruction: float = 1.0
 
     _weights: ClassVar = ("prior", "reconstruction")

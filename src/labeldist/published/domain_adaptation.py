@@ -47,7 +47,8 @@ class LDLDA(BatchTrained, DistributionModel, stored_as="ldl-da"):
     ``contrast`` draws together the codes of a source and a target row with the same top label,
     and turns them apart where one's top label is the other's last. ``prototypes`` matches the
     domains' mean codes for each order of the ``n_top`` top labels. The decoder is then tuned on
-    the target alone.
+    the target alone. The L2 penalty is ``ridge`` times the root of the larger domain's summed KL
+    to its mean, which is how the pull of pure noise grows.
     """
 
     hidden: int = 256
@@ -55,7 +56,7 @@ class LDLDA(BatchTrained, DistributionModel, stored_as="ldl-da"):
     contrast: float = 0.01
     prototypes: float = 0.01
     n_top: int = 2
-    ridge: float = 2.0
+    ridge: float = 0.3
     fine_tune: bool = True
     standardize: bool | str = "minmax"
     learning_rate: float = 0.003
@@ -115,8 +116,10 @@ class LDLDA(BatchTrained, DistributionModel, stored_as="ldl-da"):
         chain = self._chain(own.shape[1])
         chain.check_size("LDL-DA")
         decay = np.zeros(chain.n_parameters, np.float32)
+        largest = data if source is None or len(source) < len(data) else source
+        spread = largest.annotations.loss(np.tile(largest.mean, (len(largest), 1)))
         for weights in chain.weights(decay):
-            weights[:] = self.ridge / data.weight.sum()
+            weights[:] = self.ridge * max(largest.weight @ spread, 0) ** 0.5 / largest.weight.sum()
         truth = data.annotations.expected.astype(np.float32)
         point = chain.initial(rng, np.log(np.maximum(self.mean_, 1e-7)))
 
