@@ -19,7 +19,10 @@ OTHERS = [
     *("CPNN", "BCPNN", "ACPNN", "Duo_LDL", "Delta_LDL", "LDL_DVS"),
     *("S_KLD", "S_LRR", "S_SCL", "S_CJS", "S_QFD2"),
 ]
-TUNED = {"LDL-LRR": ("ridge", "ranking"), "LDL-LDM": ("ridge", "manifold", "local_manifold")}
+PUBLISHED_WEIGHTS = {
+    "LDL-LRR": {"ridge": 1, "ranking": 1e-3},
+    "LDL-LDM": {"ridge": 1e-3, "manifold": 1, "local_manifold": 1},
+}
 POLES = {"positive": [1, 0, 0, 0, 0, 0], "negative": [0, 1, 0, 1, 1, 1]}
 CAP_SECONDS = 25
 
@@ -78,9 +81,9 @@ def tuned(options: Options) -> None:
     for data_name in ("SJAFFE", "Movie"):
         X, D = options.ldl(data_name)
         folds = list(KFold(10, shuffle=True, random_state=0).split(X))
-        for name, settings in TUNED.items():
+        for name, settings in PUBLISHED_WEIGHTS.items():
             row: list[object] = [data_name, name]
-            for given in ({}, dict.fromkeys(settings, "auto")):
+            for given in (settings, dict.fromkeys(settings, "auto")):
                 model = ld.published.get(name, **given)
                 scores, seconds = timed(
                     lambda m=model, X=X, D=D, folds=folds: [
@@ -89,7 +92,7 @@ def tuned(options: Options) -> None:
                 )
                 row.append(f"{-np.mean(scores):.4f}")
             rows.append([*row, f"{seconds / len(folds):.1f}"])
-    header = ["data", "method", "KL, defaults", "KL, tuned", "seconds a tuned fit"]
+    header = ["data", "method", "KL, published weights", "KL, tuned", "seconds a tuned fit"]
     print_table("Ten folds, tuned inside the training rows", header, rows)
 
 

@@ -54,7 +54,7 @@ def test_auto_takes_a_strong_ridge_for_noise_and_a_weak_one_for_signal():
 def test_a_tuned_model_is_the_model_with_the_chosen_values(tmp_path):
     X, D = generate(60)
     frame = pd.DataFrame(X, columns=list("abcd")).assign(kind=["x", "y"] * 30)
-    model = get("LDL-LDM", ridge="auto", manifold="auto", cv=2).fit(frame, D)
+    model = get("LDL-LDM", cv=2).fit(frame, D)
     assert model.ridge == "auto"
     ld.save(model, tmp_path / "model.ldist")
     expected = get("LDL-LDM", **model.tuned_).fit(frame, D).predict(frame)

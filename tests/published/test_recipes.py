@@ -125,8 +125,8 @@ def test_hvlc_without_its_terms_is_sa_bfgs_on_the_features_and_the_neighbours_me
 @pytest.mark.parametrize(
     ("name", "setting", "value", "others"),
     [
-        ("LDL-LDM", "manifold", 1, {}),
-        ("LDL-LDM", "local_manifold", 1, {}),
+        ("LDL-LDM", "manifold", 1, {"ridge": 0.1, "local_manifold": 0}),
+        ("LDL-LDM", "local_manifold", 1, {"ridge": 0.1, "manifold": 0}),
         ("LDL-DPA", "variance", 100, {}),
         ("LDLLC", "correlation", 0.3, {}),
         ("LDL-LCLR", "error", 3, {"rho": 1, "low_rank": 3}),

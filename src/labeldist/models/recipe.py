@@ -133,7 +133,7 @@ class Recipe(DistributionModel):
         tuned = search_settings(settled, grids, data, splits(data, self.cv, self._rng()))
         fitted = settled.set_params(**tuned).fit_checked(data)
         learned = {name: value for name, value in vars(fitted).items() if name.endswith("_")}
-        vars(self).update(learned, encoder_=self.encoder_, n_features_in_=self.n_features_in_)
+        self.__dict__.update(learned, encoder_=self.encoder_, n_features_in_=self.n_features_in_)
         self.tuned_ = tuned
 
     def _open_grids(self) -> dict[str, Sequence[float]]:
@@ -152,7 +152,7 @@ class Recipe(DistributionModel):
             if name == "ridge":
                 if not (self._ridge_per_noise and value == "scaled"):
                     check_number(name, value)
-            elif type(field.default) is float:
+            elif type(field.default) is float or name in self.grids:
                 check_number(name, value, 1e-12 if name in self._positive else 0)
             elif type(field.default) is int and name not in ("random_state", "cv", "batch_size"):
                 check_number(name, value, 1, whole=True)
@@ -356,8 +356,7 @@ class NetworkRecipe(Recipe):
 
     def _keep(self, problem: Problem, parameters: Array, scaling: Scaling) -> None:
         super()._keep(problem, parameters, scaling)
-        centred = isinstance(self.map_, Network) and self.map_.activation == "centred_sigmoid"
-        if centred and self.activation == "sigmoid":
+        if isinstance(self.map_, Network) and self.activation == "sigmoid":
             self.map_ = Network(self.map_.sizes, "sigmoid")
             for weights, intercept in self.layers_[1:]:
                 intercept -= weights.sum(axis=0) / 2

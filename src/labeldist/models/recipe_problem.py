@@ -15,7 +15,7 @@ from labeldist.objectives.network import Layered
 from labeldist.objectives.objective import Block, Layout, Loss, Objective, Penalty, Ridge
 from labeldist.solvers.lbfgs import Function
 
-_DENSE_ABOVE = 0.06
+_SURELY_SPARSE = 0.03
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,10 @@ class Parts:
 
 def scaled(data: TrainingSet, standardize: bool | str, dtype: type) -> tuple[TrainingSet, Scaling]:
     """Scale the features, and centre dense ones. The intercept makes up for the centring."""
-    X = data.X
+    X, (n, q) = data.X, data.X.shape
     # The contents decide between dense and sparse, so both give the same fit.
-    if sparse.issparse(X) and X.nnz * 2 > _DENSE_ABOVE * X.shape[0] * X.shape[1]:
+    if not isinstance(X, np.ndarray) and (n * q < 1 << 16 or X.nnz > _SURELY_SPARSE * n * q):
         X = compact(X.toarray())
-    elif sparse.issparse(X) and X.shape[0] * X.shape[1] < 1 << 16:
-        X = X.toarray()
     if standardize == "minmax":
         scaling = _by_range(X, data.weight)
     else:
@@ -46,13 +44,13 @@ def scaled(data: TrainingSet, standardize: bool | str, dtype: type) -> tuple[Tra
     if sparse.issparse(X):
         return data.with_features(scaling.apply(X, dtype)), scaling
     result = np.empty(X.shape, dtype)
-    for rows in row_blocks(*X.shape, 1 << 16):
+    for rows in row_blocks(n, q, 1 << 16):
         result[rows] = scaling.apply(X[rows])
     return data.with_features(result), scaling
 
 
 def _by_range(X: Matrix, weight: Array) -> Scaling:
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray):
         low, high = X.min(axis=0).toarray(), X.max(axis=0).toarray()
         shift = np.zeros(X.shape[1])
     else:

@@ -27,7 +27,7 @@ def search_settings(
     A grid is left once the loss has clearly turned up, so list the cheap values first.
     """
     held_out = np.cumsum([len(test) for _, test in folds])
-    folds = folds[: np.searchsorted(held_out, _ENOUGH_HELD_OUT) + 1]
+    folds = folds[: int(np.searchsorted(held_out, _ENOUGH_HELD_OUT)) + 1]
     parts = [(data.take(train), data.take(test), data.weight[test]) for train, test in folds]
 
     def loss(settings: dict[str, Any]) -> float:

@@ -33,8 +33,9 @@ _RESTARTS = 5
     citation="Wang & Geng, Label Distribution Learning by Exploiting Label Distribution Manifold, "
     "TNNLS 2021",
     summary="Softmax regression that keeps each label an affine mix of the others.",
-    departures="Features are min-max scaled and the intercept is not penalised. The authors' "
-    "ridge overfits small data: ridge, manifold and local_manifold may be 'auto'.",
+    departures="Features are min-max scaled and the intercept is not penalised. The three weights "
+    "are tuned on the training rows. The authors' code has ridge=1e-3, manifold=1, "
+    "local_manifold=1, which overfits when the solver converges.",
 )
 class LDLLDM(Recipe, stored_as="ldl-ldm"):
     """Σ KL + ridge·½‖W‖² + manifold·‖P(I − Z)‖² + local_manifold·Σ_g ‖P_g(I − Z_g)‖².
@@ -43,9 +44,9 @@ class LDLLDM(Recipe, stored_as="ldl-ldm"):
     Where shares are missing, the fit fills them in and Z is found anew, five times.
     """
 
-    ridge: float | str = 1e-3
-    manifold: float | str = 1.0
-    local_manifold: float | str = 1.0
+    ridge: float | str = "auto"
+    manifold: float | str = "auto"
+    local_manifold: float | str = "auto"
     n_clusters: int = 10
     max_iter: int = 300
     tol: float = 1e-6
@@ -59,7 +60,8 @@ class LDLLDM(Recipe, stored_as="ldl-ldm"):
 
         def around(shares: Array, refills: int) -> Parts:
             local = np.array([label_manifold(shares[rows], weight[rows]) for rows in members])
-            forms = self.manifold * label_manifold(shares, weight) + self.local_manifold * local
+            forms = float(self.local_manifold) * local
+            forms += float(self.manifold) * label_manifold(shares, weight)
             loss = SoftmaxLoss(Quadratic(float(forms.any()), forms, cluster))
             if not refills:
                 return Parts(loss)

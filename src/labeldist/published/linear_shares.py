@@ -104,7 +104,7 @@ class _Alternating(ProjectedRecipe):
     max_iter: int = 100
     tol: float = 1e-4
 
-    _positive: ClassVar = ("rho",)
+    _positive: ClassVar[tuple[str, ...]] = ("rho",)
     _stops_early: ClassVar[bool] = True
 
     def parts(self, data: TrainingSet) -> Parts:

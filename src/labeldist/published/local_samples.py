@@ -138,5 +138,5 @@ class LDLHVLC(Recipe, stored_as="ldl-hvlc"):
 
 
 def _beside(X: Matrix, columns: Array) -> Matrix:
-    parts = [X, columns.astype(X.dtype)]
+    parts: list[Matrix] = [X, columns.astype(X.dtype)]
     return sparse.hstack(parts, format="csr") if sparse.issparse(X) else np.hstack(parts)
