@@ -104,6 +104,7 @@ def test_polars_frames_and_text_columns_are_taken(Model):
     [
         ({"X": np.where(X[7, 2] == X, nan, X)}, "Row 7, column 2: the feature is NaN"),
         ({"X": sparse.csr_array(np.where(X[7, 2] == X, np.inf, X))}, "Row 7, column 2.* inf"),
+        ({"X": np.where(X[7, 2] == X, 1e200, X)}, "Row 7, column 2.* rescale"),
         ({"X": X[:5]}, "5 rows and the target has 120"),
         ({"y": np.where(D[3].max() == D, nan, D)}, "Row 3, column .: the cell is empty"),
         ({"y": np.where(D[3, 1] == D, -0.1, D)}, "Row 3, column 1: -0.1 is negative"),

@@ -135,7 +135,7 @@ class AnnotatedEstimator(_Settings):
 
                 encoder = TableEncoder()
                 X = encoder.fit_transform(frame)
-        matrix = self._finite(compact(as_matrix(X)), None if encoder else frame)
+        matrix = self._finite(compact(as_matrix(X)), None if encoder else frame, fitting=True)
 
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
@@ -157,9 +157,9 @@ class AnnotatedEstimator(_Settings):
             vars(self).update(before)
             raise
 
-    def _finite(self, X: TableLike, frame: pd.DataFrame | None) -> Matrix:
+    def _finite(self, X: TableLike, frame: pd.DataFrame | None, *, fitting: bool = False) -> Matrix:
         matrix = as_matrix(X)
-        check_finite(matrix, frame, allow_nan=self._allows_missing_features)
+        check_finite(matrix, frame, allow_nan=self._allows_missing_features, fitting=fitting)
         return matrix
 
     def _rng(self) -> np.random.Generator:

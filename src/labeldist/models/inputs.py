@@ -14,6 +14,7 @@ from labeldist._base.frames import cell_name, frame_numbers
 from labeldist._base.types import Array, Matrix, TableLike
 from labeldist.targets.annotations import Annotations
 
+_LARGEST_FEATURE = 1e100  # its square, summed over the rows, must stay finite
 _PILOT_ROWS = 20_000
 _PROBE_ROWS = 512
 
@@ -182,14 +183,19 @@ def as_matrix(X: TableLike) -> Matrix:
     return X
 
 
-def check_finite(X: Matrix, frame: Any = None, *, allow_nan: bool = False) -> None:
-    """Name the first cell that is infinite, or NaN where that is not allowed."""
+def check_finite(
+    X: Matrix, frame: Any = None, *, allow_nan: bool = False, fitting: bool = False
+) -> None:
+    """Name the first cell that is infinite, an unwanted NaN, or too large to fit on."""
+    largest = _LARGEST_FEATURE if fitting else np.inf
     values = X.data if sparse.issparse(X) else X
     with np.errstate(all="ignore"):
         flat = values.ravel(order="K") if values.flags.forc else values.sum(axis=-1)
-        if np.isfinite(flat @ flat):
+        if np.sqrt(float(flat @ flat)) < largest:
             return
-    bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
+        bad = np.abs(values) >= largest
+    if not allow_nan:
+        bad |= np.isnan(values)
     if not bad.any():
         return
     first = int(bad.argmax())
@@ -198,11 +204,14 @@ def check_finite(X: Matrix, frame: Any = None, *, allow_nan: bool = False) -> No
     else:
         row, column = divmod(first, X.shape[1])
     index, name = (None, column) if frame is None else (frame.index, frame.columns[column])
-    shown, fix = str(X[row, column]), "Correct the value."
+    shown, fix = (
+        str(X[row, column]),
+        f"Correct the value, or rescale the column to below {_LARGEST_FEATURE:g}.",
+    )
     if np.isnan(X[row, column]):
         shown = "NaN"
         fix = "Fill it in, or put labeldist.TableEncoder() before the model, which handles gaps."
     raise InputError(
         f"{cell_name(index, row, name)}: the feature is {shown} "
-        f"(cells that are not finite: {bad.sum()}). {fix}"
+        f"(cells that cannot be used: {bad.sum()}). {fix}"
     )

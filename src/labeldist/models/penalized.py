@@ -202,7 +202,10 @@ class PenalizedLinearModel(DistributionModel):
         )
         # Single precision halves the time of large fits; sums are kept in double.
         large = sample.X.size + sample.annotations.values.size > _SINGLE_PRECISION_CELLS
-        single = large and self.tol >= 1e-8 and not head.needs_double
+        deviation = np.sqrt(moments.variance) * scaling.factor
+        offset = np.abs(moments.mean - scaling.shift) * scaling.factor
+        moderate = (offset <= 100 * deviation + 1).all() and deviation.max() < 1e9
+        single = large and moderate and self.tol >= 1e-8 and not head.needs_double
         layout = Layout(scaling, np.float32 if single else np.float64, self.device)
         spectrum = FeatureSpectrum.of(sample.X, sample.weight, scaling, moments)
         return Problem(head, sample, layout, spectrum)
