@@ -152,6 +152,15 @@ def test_a_model_saved_from_python_works_on_the_command_line(run):
     assert_allclose(found["measures"]["kl"], -model.score(votes(400, 1), votes(400, 1)[LABELS]))
 
 
+@pytest.mark.parametrize("model", [ld.MaxEnt(), ld.TableModel(model="maxent")], ids=repr)
+def test_a_model_fitted_on_arrays_takes_a_files_columns_by_position(run, model):
+    data = ld.datasets.generate(50, 2, 3, target="distribution")
+    ld.save(model.fit(data.X, data.y), "arrays.ldist")
+    pd.DataFrame(data.X, columns=["b", "a"]).to_csv("new.csv", index_label="id")
+    predicted = run("predict arrays.ldist new.csv --keep id").frame()
+    assert_allclose(predicted.iloc[:, 1:], model.predict(data.X), atol=1e-9)
+
+
 def test_a_column_asked_for_by_name_is_used_though_it_looks_like_an_id(run):
     votes(300, 0).assign(n=range(300)).to_csv("train.csv", index=False)
     assert "numbers (2): x, n" in run(f"{FIT} --features x --features n --folds 0 -o n.ldist").out

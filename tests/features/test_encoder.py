@@ -86,6 +86,16 @@ def test_many_categories_stay_sparse():
     assert (X.shape, X.nnz) == ((2000, 500), 2000)
 
 
+def test_one_row_alone_is_encoded_as_it_is_among_others():
+    table = pd.DataFrame(
+        {"x": [0.5, None, 2.0, 1.0], "c": ["a", " B", None, "A"], "n": [1, 1, 5, 7]}
+    )
+    encoder = TableEncoder().fit(table)
+    for i, expected in enumerate(encoder.transform(table)):
+        for row in (table[i : i + 1], table[i : i + 1].to_dict("records")):
+            assert_array_equal(encoder.transform(row), [expected], strict=True)
+
+
 def test_polars_gives_the_same_as_pandas():
     polars = pytest.importorskip("polars")
     table = {"x": [0.5, None, 2.0, 1.0], "c": ["a", "b", None, "a"], "f": [True, None, False, True]}

@@ -53,7 +53,7 @@ def named_columns(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
         hint = nearest(lacking[0], spare)
         raise InputError(
             f"The model needs the column{'s' * (len(lacking) > 1)} {listing(lacking)}, which "
-            f"the data lacks. {hint if hint.startswith('Did') else 'Add it, even if empty.'}"
+            f"the data lacks. {hint if hint.startswith('Did') else 'Empty cells will do.'}"
         )
     return frame.take(list(positions.values()), axis=1).set_axis(list(names), axis=1)
 

@@ -97,6 +97,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Return the features. Columns are matched by name, and other columns are ignored."""
         if self._is_encoded(X):
             return X
+        if (row := self._one_plain_row(X)) is not None:
+            return row
         frame = self.columns_in_use(X)
         blocks = []
         for part, scaling in zip(self.parts_, self.scaling_, strict=True):
@@ -140,6 +142,24 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             and X.shape[1:] == (self.n_features_in_,) == (len(part.columns),) == (part.width,)
             and bool(np.isfinite(X).all())
         )
+
+    def _one_plain_row(self, X: TableLike) -> Array | None:
+        """Encode a single row of numbers and categories without pandas, whose calls cost more."""
+        if isinstance(X, pd.DataFrame) and len(X) == 1 and X.columns.is_unique:
+            record = dict(zip(X.columns.tolist(), X.to_numpy(dtype=object)[0], strict=True))
+        elif isinstance(X, list) and len(X) == 1 and isinstance(X[0], dict):
+            record = X[0]
+        else:
+            return None
+        check_is_fitted(self, "parts_")
+        pieces = []
+        for part in self.parts_:
+            if self.sparse_ or not isinstance(part, Numbers | Categories):
+                return None
+            if (piece := part.encode_record(record)) is None:
+                return None
+            pieces.append(piece)
+        return np.concatenate(pieces, dtype=float)[None]
 
     def _outputs(self) -> list[tuple[str, str]]:
         check_is_fitted(self)

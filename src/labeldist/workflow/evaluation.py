@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from labeldist import metrics
+from labeldist._base.frames import check_weights
 from labeldist._base.types import Array
 from labeldist.io import Table
 from labeldist.metrics.scoring import final_model
-from labeldist.models.inputs import check_groups, check_weights
+from labeldist.models.inputs import check_groups
 from labeldist.targets.annotations import Annotations
 from labeldist.theory import estimate_noise_floor
 from labeldist.uncertainty import Certificate, certify_measures

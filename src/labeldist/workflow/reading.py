@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from glob import escape
 from typing import Any
 
@@ -56,10 +57,10 @@ def unlabelled_chunks(
     model: Any, source: PathLike, options: ReadOptions, keep: Sequence[str]
 ) -> Iterator[Table]:
     """Read the features of a file of rows to predict, a chunk at a time."""
-    columns = _columns_of(model)
-    for table in load_chunks(
-        source, spec_of(model), options, columns=columns, labels=False, keep=keep
-    ):
+    columns, spec = _columns_of(model), spec_of(model)
+    if columns is None:
+        spec = replace(spec, ignore=keep)
+    for table in load_chunks(source, spec, options, columns=columns, labels=False, keep=keep):
         yield located(table, source, options)
 
 
@@ -82,7 +83,9 @@ def stated_kinds(
 
 
 def _columns_of(model: Any) -> list[str] | None:
+    """Return the columns that the model needs, or None if it takes them all by position."""
     first = model.steps[0][1] if hasattr(model, "steps") else model
+    if not hasattr(first, "feature_names_in_"):
+        return None
     encoder = getattr(first, "encoder_", None) or first
-    names = getattr(encoder, "kinds_", getattr(first, "feature_names_in_", None))
-    return None if names is None else list(names)
+    return list(getattr(encoder, "kinds_", first.feature_names_in_))

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from labeldist._base.errors import InputError, check_number
-from labeldist._base.frames import select_columns
+from labeldist._base.frames import as_frame, select_columns
 from labeldist._base.types import Array, Matrix, TableLike
 from labeldist.features import TableEncoder, cells
 from labeldist.io.spec import TableSpec
@@ -78,7 +78,7 @@ class TableModel(DistributionModel, stored_as="table-model"):
         with self._undone_on_failure():
             data, inputs = self.prepare(X, annotations, sample_weight, groups, None)
             self.fit_checked(data)
-            self.remember(inputs, annotations, groups)
+            self.remember(X, annotations, groups)
             if self.folds:
                 self.validate(inputs, data)
         return self
@@ -113,7 +113,7 @@ class TableModel(DistributionModel, stored_as="table-model"):
         self._check_fitted()
         if self.encoder_ is None:
             return super().features(self._inputs(X))
-        return self.encoder_.transform(X)
+        return self.encoder_.transform(self._by_position(X))
 
     def configure(self, settings: Mapping[str, Any]) -> Self:
         """Take settings for the learner, keeping those that say how to read the target."""
@@ -150,6 +150,7 @@ class TableModel(DistributionModel, stored_as="table-model"):
         annotations = self._parse(y, None, kinds)  # before any slow embedding
         if self.ordered:
             label_values(annotations.labels)  # refuses stars_1, stars_10, stars_2
+        is_named = as_frame(X) is not None
         if _is_sparse(X):
             inputs, encoder = _sparse_matrix(X), None
             data = self._training_set(inputs, annotations, weight, groups)
@@ -159,7 +160,7 @@ class TableModel(DistributionModel, stored_as="table-model"):
             data = self._training_set(matrix, annotations, weight, groups)
             inputs = encoder.columns_in_use(X)
         self.encoder_, self.n_features_in_ = encoder, X.shape[1]
-        if isinstance(X, pd.DataFrame):
+        if is_named:
             self.feature_names_in_ = X.columns.to_numpy(dtype=object)
         self.validation_: Validation | None = None
         self.region_: FoldRegion | None = None
@@ -214,10 +215,15 @@ class TableModel(DistributionModel, stored_as="table-model"):
     def _inputs(self, X: TableLike) -> pd.DataFrame | Matrix:
         """Return the columns in use, in training order."""
         if self.encoder_ is not None:
-            return self.encoder_.columns_in_use(X)
+            return self.encoder_.columns_in_use(self._by_position(X))
         if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
             X = select_columns(X, self.feature_names_in_, "feature")
         return _sparse_matrix(X) if _is_sparse(X) else as_matrix(X)
+
+    def _by_position(self, X: TableLike) -> TableLike:
+        """Drop a frame's headings if the model was fitted on an array, which has none."""
+        unnamed = isinstance(X, pd.DataFrame) and not hasattr(self, "feature_names_in_")
+        return X.to_numpy() if unnamed else X
 
     def _comparable(
         self, X: TableLike, annotations: Annotations, groups: TableLike
