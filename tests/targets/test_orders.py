@@ -58,3 +58,13 @@ def test_more_labels_than_a_small_integer_holds():
     ranks = np.arange(1.0, 301)[None]
     mean = Orders.from_ranks(ranks, False).mean()
     assert_allclose(mean / mean.sum(), 2 * ranks[:, ::-1] / (300 * 301))
+
+
+def test_irrelevant_labels_change_no_group_however_many_there_are():
+    rng = np.random.default_rng(0)
+    ranks = rng.choice([0, 1, 2, 3, 9, np.nan], (500, 8))
+    unordered = (ranks == 9) | (rng.random((500, 1)) < 0.5)
+    few = Orders.from_ranks(ranks, unordered)
+    many = Orders.from_ranks(*(np.pad(each, [(0, 0), (0, 200)]) for each in (ranks, unordered)))
+    for name in ("level", "slot", "first", "last"):
+        assert_allclose(getattr(few, name), getattr(many, name)[:, :8])

@@ -144,8 +144,9 @@ class Annotations:
     def orders(self) -> Orders:
         """The groups of each ranking or 0/1 row. Other rows have none."""
         ranks = self.values if self.is_order.all() else self.values * self.is_order[:, None]
-        loose = (self.kind == BINARY)[:, None] | (self.ties == "unordered")
-        return Orders.from_ranks(ranks, loose | (ranks > self.n_labels))
+        loose = ranks > self.n_labels
+        loose[(self.kind == BINARY) | (self.ties == "unordered")] = True
+        return Orders.from_ranks(ranks, loose)
 
     @cached_property
     def hidden(self) -> Array | None:

@@ -7,13 +7,13 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.stats import rankdata
 
 from labeldist._base.errors import TargetError, listing, nearest, row_name
 from labeldist._base.frames import as_frame, cell_name, check_unique_columns, frame_numbers
 from labeldist._base.threads import map_blocks
 from labeldist._base.types import Array, TableLike
 from labeldist._math.arrays import row_blocks
+from labeldist._math.ranks import count_greater
 from labeldist._math.simplex import row_sums
 from labeldist.targets.kinds import KINDS
 
@@ -239,12 +239,10 @@ def _in_blocks(test: Callable[[Array], Array], values: Array) -> Array:
 
 def _impossible_ranks(ranks: Array) -> Array:
     """A rank exceeds the number of labels that could be at least as good, or is no place at all."""
-    known = np.fmax(ranks, 0)
-    bad = ((known > 0) & (known < 1)) | (np.abs(2 * known - np.rint(2 * known)) > _SLACK)
-    suspect = (np.sort(known, axis=1) > np.arange(1, ranks.shape[1] + 1)).any(axis=1)
-    if suspect.any():
-        bad[suspect] |= known[suspect] > rankdata(known[suspect], method="max", axis=1)
-    return bad
+    known = np.fmax(ranks.T, 0, order="C").T  # short rows are faster column-major
+    halves = 2 * known
+    bad = ((known > 0) & (known < 1)) | (np.abs(halves - np.rint(halves)) > _SLACK)
+    return bad | (known > ranks.shape[1] - count_greater(known))
 
 
 def _looks_like(values: Array) -> str | None:

@@ -13,6 +13,7 @@ import numpy as np
 from labeldist._base.threads import map_blocks
 from labeldist._base.types import Array, Tensor
 from labeldist._math.arrays import indices_like, like, namespace, row_blocks
+from labeldist._math.ranks import FEW_LABELS, count_true, count_type
 from labeldist._math.simplex import row_sums
 
 
@@ -35,14 +36,31 @@ class Orders:
         """Read ranks (1 is best, 0 or NaN takes no part); ``unordered`` broadcasts to them."""
         blocks = list(row_blocks(len(ranks), ranks.shape[1], 1 << 16))
         loose = np.broadcast_to(unordered, ranks.shape)
-        parts = list(map_blocks(lambda rows: cls._from_block(ranks[rows], loose[rows]), blocks))
+        read = cls._by_pairs if ranks.shape[1] <= FEW_LABELS else cls._by_sorting
+        parts = list(map_blocks(lambda rows: read(ranks[rows], loose[rows]), blocks))
         joined = (
             np.concatenate([getattr(p, f.name).T for p in parts], axis=1) for f in fields(cls)
         )
         return cls(*(np.asfortranarray(array.T) for array in joined))
 
     @classmethod
-    def _from_block(cls, ranks: Array, unordered: Array) -> "Orders":
+    def _by_pairs(cls, ranks: Array, unordered: Array) -> "Orders":
+        """Each m × m × n array says how the label on axis 0 stands to the label on axis 1."""
+        columns = np.ascontiguousarray(ranks.T)
+        relevant = columns > 0
+        weaker = (columns[:, None] > columns) & relevant
+        tied = columns[:, None] == columns
+        earlier = tied & ~np.tri(len(columns), dtype=bool)[:, :, None]
+        opens = relevant & ~earlier.any(axis=0)
+        takes_place = opens | (relevant & np.ascontiguousarray(unordered.T))
+        level = count_true(weaker & opens[:, None]) + relevant
+        taken = count_true(weaker & takes_place[:, None])
+        slot = taken + count_true(earlier & takes_place[:, None]) + takes_place
+        last = taken + count_true(tied & takes_place[:, None])
+        return cls(level.T, slot.T, (taken + relevant).T, last.T)
+
+    @classmethod
+    def _by_sorting(cls, ranks: Array, unordered: Array) -> "Orders":
         strength = np.where(ranks > 0, -ranks, -np.inf)
         order = np.argsort(strength, axis=1, kind="stable")
         flat = np.asfortranarray(order + ranks.shape[1] * np.arange(len(ranks))[:, None])
@@ -53,7 +71,7 @@ class Orders:
         closes[:, :-1] = opens[:, 1:]
         loose = unordered.ravel()[flat]
 
-        small = np.min_scalar_type(-ranks.shape[1] - 2)
+        small = count_type(ranks.shape[1])
         level = np.cumsum(opens, axis=1, dtype=small)
         slot = np.cumsum(opens | (relevant & loose), axis=1, dtype=small)
         first = np.maximum.accumulate(slot * opens, axis=1)

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from labeldist._base.errors import check_number
 from labeldist._base.frames import as_frame
 from labeldist._base.types import Array, TableLike
+from labeldist._math.ranks import count_greater
 from labeldist.targets import checks
 from labeldist.targets.annotations import Annotations
 
@@ -14,8 +14,8 @@ from labeldist.targets.annotations import Annotations
 def to_ranks(distributions: TableLike) -> TableLike:
     """Rank each row's labels from 1 for the largest share. Equal shares tie; a zero gets 0."""
     shares = _shares(distributions)
-    ranks = rankdata(-shares, method="min", axis=1) * (shares > 0)
-    return _shaped_like(ranks.astype(np.int64), distributions)
+    ranks = (count_greater(shares) + 1) * (shares > 0)
+    return _shaped_like(ranks.astype(np.int64, order="C"), distributions)
 
 
 def to_binary(distributions: TableLike, threshold: float = 0.5) -> TableLike:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from labeldist._base.types import Array
-from labeldist.metrics.blocks import cache_blocks, row_max
+from labeldist._math.arrays import row_blocks
+from labeldist.metrics.blocks import row_max
 from labeldist.targets.annotations import Annotations
 from labeldist.uncertainty.worst_case import share_limits
 
@@ -40,15 +41,17 @@ def radii_needed(
     With ``vote_risk``, a row of votes leaves open Hoeffding's box around its frequencies, which
     misses the true shares with at most that probability.
     """
-    low, high = share_limits(truth)
     n, m = predicted.shape
-    if vote_risk is not None and truth.votes.any():
-        votes = np.where(truth.votes > 0, truth.votes, np.inf)[:, None]
-        noise = np.sqrt(np.log(2 * (m if joint else 1) / vote_risk) / (2 * votes))
-        low, high = np.maximum(low - noise, 0), np.minimum(high + noise, 1)
     radii = np.empty(n if joint else (n, m))
-    for rows in cache_blocks(n, m):
-        gaps = np.maximum(high[rows] - predicted[rows], predicted[rows] - low[rows])
-        gaps /= half_widths(predicted[rows], shape)
+    for rows in row_blocks(n, m, 1 << 16):
+        part = truth.take(rows)
+        low, high = share_limits(part)
+        if vote_risk is not None and part.votes.any():
+            votes = np.where(part.votes > 0, part.votes, np.inf)[:, None]
+            noise = np.sqrt(np.log(2 * (m if joint else 1) / vote_risk) / (2 * votes))
+            low, high = np.maximum(low - noise, 0), np.minimum(high + noise, 1)
+        shares = np.asarray(predicted[rows], order="F" if np.isfortran(low) else "C")
+        gaps = np.maximum(high - shares, shares - low)
+        gaps /= half_widths(shares, shape)
         radii[rows] = row_max(gaps) if joint else gaps
     return radii

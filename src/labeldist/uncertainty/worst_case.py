@@ -4,18 +4,21 @@ import numpy as np
 
 from labeldist._base.types import Array
 from labeldist._math.arrays import row_blocks
+from labeldist._math.ranks import count_greater
 from labeldist.metrics.blocks import RowFormula
 from labeldist.targets.annotations import Annotations
+from labeldist.targets.orders import Orders
 
 
 def share_limits(truth: Annotations) -> tuple[Array, Array]:
     """Return the least and the greatest share of each label that each row allows."""
-    low = high = truth.stated_shares
-    if truth.is_order.any():
-        low, high = low.copy(), high.copy()
-        rows = np.flatnonzero(truth.is_order)
-        for block in row_blocks(len(rows), truth.n_labels, 1 << 16):
-            low[rows[block]], high[rows[block]] = _order_limits(truth.take(rows[block]))
+    if truth.is_order.all():
+        low, high = _order_limits(truth.orders)
+    elif truth.is_order.any():
+        limits = _order_limits(truth.orders)
+        low, high = (np.where(truth.is_order[:, None], end, truth.stated_shares) for end in limits)
+    else:
+        low = high = truth.stated_shares
     if truth.hidden is None:
         return low, high
     is_open = np.isnan(truth.rest)[:, None]
@@ -31,23 +34,26 @@ def worst_loss(loss: RowFormula, truth: Annotations, predicted: Array) -> Array:
     unknown order the worst to put first are those predicted lowest.
     """
     worst = np.empty(len(truth))
-    for rows in row_blocks(len(truth), truth.n_labels, 1 << 15):
-        worst[rows] = _worst_corner(loss, truth.take(rows), predicted[rows])
+    for rows in row_blocks(len(truth), truth.n_labels, 1 << 16):
+        worst[rows] = _worst_corner(loss, truth.take(rows), np.asfortranarray(predicted[rows]))
     return worst
 
 
 def _worst_corner(loss: RowFormula, truth: Annotations, predicted: Array) -> Array:
     orders, (n, m) = truth.orders, predicted.shape
-    ranking = np.lexsort((predicted, -orders.level), axis=1)
-    level = np.take_along_axis(orders.level, ranking, axis=1)
-    loose = np.take_along_axis(orders.first != orders.last, ranking, axis=1)
-    ends_group = np.diff(level, axis=1, append=0) != 0
-    is_corner = (level > 0) & (ends_group | loose)
-    worst, chosen = np.full(n, -np.inf), np.zeros((n, m))
-    for size in range(1, int((level > 0).sum(axis=1).max()) + 1):
-        chosen[np.arange(n), ranking[:, size - 1]] = 1
-        at_corner = np.where(is_corner[:, size - 1], loss(chosen / size, predicted), -np.inf)
-        worst = np.maximum(worst, at_corner)
+    # The size of the smallest corner that holds each label.
+    entry = m - count_greater(-orders.level)
+    loose = orders.first != orders.last
+    if loose.any():
+        lowest_first = np.int32(m) * orders.level + count_greater(predicted, break_ties=True)
+        entry = np.where(loose, count_greater(lowest_first) + 1, entry)
+    entry = np.asfortranarray(np.where(orders.level > 0, entry, m + 1))
+    worst = np.full(n, -np.inf)
+    for size in range(1, int((entry * (entry <= m)).max()) + 1):
+        is_corner = (entry == size).any(axis=1)
+        if is_corner.any():
+            at_corner = loss((entry <= size) / np.float64(size), predicted)
+            np.maximum(worst, at_corner, out=worst, where=is_corner)
     if truth.hidden is not None:
         least_expected = np.where(truth.hidden, predicted, np.inf).argmin(axis=1)
         on_hidden = loss((np.arange(m) == least_expected[:, None]).astype(float), predicted)
@@ -55,14 +61,11 @@ def _worst_corner(loss: RowFormula, truth: Annotations, predicted: Array) -> Arr
     return worst
 
 
-def _order_limits(truth: Annotations) -> tuple[Array, Array]:
-    orders, (n, m) = truth.orders, truth.values.shape
+def _order_limits(orders: Orders) -> tuple[Array, Array]:
     relevant, loose = orders.level > 0, orders.first != orders.last
-    # Counting all rows' groups in one pass gives each label's group size and the labels above it.
-    row = np.arange(n)[:, None]
-    group = (m + 1) * row + orders.level
-    sizes = np.bincount(group.ravel("K"), minlength=n * (m + 1))
-    above = m * (row + 1) - np.cumsum(sizes)[group]
+    above = count_greater(orders.level)
+    level_or_above = orders.level.shape[1] - count_greater(-orders.level)
     surely_top = (above == 0) & relevant & ~loose
-    low = surely_top / np.maximum(relevant.sum(axis=1, keepdims=True), 1)
-    return low, relevant / (above + np.where(loose, 1, sizes[group]))
+    n_relevant = relevant.sum(axis=1, keepdims=True, dtype=above.dtype)
+    fewest_sharing = level_or_above - loose * (level_or_above - above - 1)
+    return surely_top / np.maximum(n_relevant, 1), relevant / fewest_sharing

@@ -1,0 +1,53 @@
+"""Where each value stands in its row. Rows hold no NaN; results are small signed integers."""
+
+import numpy as np
+
+from labeldist._base.types import Array
+from labeldist._math.arrays import row_blocks
+
+FEW_LABELS = 32
+"""Up to this many, comparing all pairs of columns is faster than sorting each row."""
+
+
+def count_type(n_labels: int) -> np.dtype:
+    return np.min_scalar_type(-n_labels - 2)
+
+
+def count_true(flags: Array) -> Array:
+    """Count along the first axis, which has at most ``FEW_LABELS`` entries."""
+    return flags.view(np.int8).sum(axis=0, dtype=np.int8)
+
+
+def count_greater(values: Array, *, break_ties: bool = False) -> Array:
+    """Count the greater values in each value's row; with ``break_ties``, earlier equal ones too."""
+    n, m = values.shape
+    count = _by_pairs if m <= FEW_LABELS else _by_sorting
+    counts = np.empty((n, m), count_type(m), order="F" if m <= FEW_LABELS else "C")
+    for rows in row_blocks(n, m, 1 << 16):
+        counts[rows] = count(values[rows], break_ties)
+    return counts
+
+
+def _by_pairs(values: Array, break_ties: bool) -> Array:
+    columns = np.ascontiguousarray(values.T)
+    counts = np.zeros(columns.shape, np.int8)
+    for j, column in enumerate(columns):
+        yielding = j + 1 if break_ties else len(columns)
+        counts[:yielding] += (column > columns[:yielding]).view(np.int8)
+        counts[yielding:] += (column >= columns[yielding:]).view(np.int8)
+    return counts.T
+
+
+def _by_sorting(values: Array, break_ties: bool) -> Array:
+    n, m = values.shape
+    order = np.argsort(-values, axis=1, kind="stable" if break_ties else None)
+    order += m * np.arange(n)[:, None]
+    places = np.broadcast_to(np.arange(m, dtype=count_type(m)), (n, m))
+    if not break_ties:
+        falling = values.take(order)
+        opens = np.ones((n, m), bool)
+        opens[:, 1:] = falling[:, 1:] != falling[:, :-1]
+        places = np.maximum.accumulate(places * opens, axis=1)
+    counts = np.empty(n * m, places.dtype)
+    counts[order] = places
+    return counts.reshape(n, m)
