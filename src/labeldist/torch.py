@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from labeldist._base.errors import InputError, check_choice, check_number, import_extra
+from labeldist._base.frames import check_weights
 from labeldist._base.types import Array, TableLike, Tensor
 from labeldist._math.arrays import to_device, to_numpy
 from labeldist.models.dram_head import DirichletHead, detection_limit, families
-from labeldist.models.inputs import TrainingSet, check_weights
+from labeldist.models.inputs import TrainingSet
 from labeldist.objectives.dirichlet import LINKS, Mixture
 from labeldist.objectives.divergence import KullbackLeibler
 from labeldist.objectives.objective import Loss

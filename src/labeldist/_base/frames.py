@@ -60,6 +60,29 @@ def frame_numbers(frame: pd.DataFrame, error: type[InputError] = InputError) -> 
     return numbers
 
 
+def check_weights(sample_weight: TableLike, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    column = one_per_row(sample_weight, n_rows, "sample_weight")
+    weight = frame_numbers(column.to_frame())[:, 0]
+    bad = np.flatnonzero(~np.isfinite(weight) | (weight < 0))
+    if bad.size:
+        raise InputError(
+            f"The weight of {row_name(column.index, bad[0])} is {weight[bad[0]]:g}. Weights must "
+            "be finite numbers from 0 up; use 0 to leave a row out."
+        )
+    return weight
+
+
+def one_per_row(values: TableLike, n_rows: int, name: str) -> pd.Series:
+    cells = values if isinstance(values, pd.Series) else np.asarray(values)
+    if cells.shape != (n_rows,):
+        raise InputError(
+            f"{name} has shape {cells.shape}. Give one value for each of {n_rows} rows."
+        )
+    return pd.Series(cells, name=getattr(cells, "name", None) or name)
+
+
 def cell_name(index: Any, row: int, column: object) -> str:
     """Return the start of a message about one cell."""
     place = row_name(index, row)

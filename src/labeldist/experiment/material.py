@@ -10,13 +10,13 @@ from scipy import sparse
 from sklearn.base import clone
 
 from labeldist._base.errors import InputError, check_choice
-from labeldist._base.frames import as_frame
+from labeldist._base.frames import as_frame, check_weights
 from labeldist._base.types import Array, TableLike
 from labeldist._math.scaling import compact
 from labeldist.datasets import Dataset
 from labeldist.features import TableEncoder
 from labeldist.metrics.inputs import column_order
-from labeldist.models.inputs import as_matrix, check_finite, check_groups, check_weights
+from labeldist.models.inputs import as_matrix, check_finite, check_groups
 from labeldist.targets.annotations import Annotations
 from labeldist.targets.checks import read_cells
 from labeldist.targets.reduce import has_ties, to_binary, to_ranks

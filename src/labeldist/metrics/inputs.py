@@ -6,7 +6,13 @@ import numpy as np
 import pandas as pd
 
 from labeldist._base.errors import InputError, listing, row_name
-from labeldist._base.frames import as_frame, cell_name, check_unique_columns, frame_numbers
+from labeldist._base.frames import (
+    as_frame,
+    cell_name,
+    check_unique_columns,
+    check_weights,
+    frame_numbers,
+)
 from labeldist._base.types import Array, TableLike
 from labeldist.metrics.blocks import RowFormula, cache_blocks, row_sum
 from labeldist.targets.annotations import Annotations
@@ -138,20 +144,7 @@ def read_truth(
 
 
 def read_weights(sample_weight: TableLike, n_rows: int) -> Array | None:
-    if sample_weight is None:
-        return None
-    weights = np.asarray(sample_weight, dtype=float)
-    if weights.shape != (n_rows,):
-        raise InputError(
-            f"sample_weight has shape {weights.shape}, but there are {n_rows} rows. "
-            "Give one weight for each."
-        )
-    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
-    if bad.size:
-        raise InputError(
-            f"The weight of row {bad[0]} is {weights[bad[0]]:g}. Give a finite number from 0 up."
-        )
-    return weights
+    return None if sample_weight is None else check_weights(sample_weight, n_rows)
 
 
 def _refuse(cells: Cells, bad: Array, name: str, cause: str) -> None:

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from labeldist._base.errors import InputError, row_name
-from labeldist._base.frames import cell_name, frame_numbers
+from labeldist._base.frames import cell_name, check_weights, frame_numbers, one_per_row
 from labeldist._base.types import Array, Matrix, TableLike
 from labeldist.targets.annotations import Annotations
 
@@ -128,24 +128,10 @@ def refuse_unusable() -> NoReturn:
     )
 
 
-def check_weights(sample_weight: TableLike, n_rows: int) -> Array:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    column = _one_per_row(sample_weight, n_rows, "sample_weight")
-    weight = frame_numbers(column.to_frame())[:, 0]
-    bad = np.flatnonzero(~np.isfinite(weight) | (weight < 0))
-    if bad.size:
-        raise InputError(
-            f"The weight of {row_name(column.index, bad[0])} is {weight[bad[0]]:g}. Weights must "
-            "be finite numbers from 0 up; use 0 to leave a row out."
-        )
-    return weight
-
-
 def check_groups(groups: TableLike, n_rows: int) -> Array | None:
     if groups is None:
         return None
-    column = _one_per_row(groups, n_rows, "groups")
+    column = one_per_row(groups, n_rows, "groups")
     codes = pd.factorize(column)[0]
     if codes.min() < 0:
         raise InputError(
@@ -153,15 +139,6 @@ def check_groups(groups: TableLike, n_rows: int) -> Array | None:
             "group; a row that stands alone needs a name of its own."
         )
     return codes
-
-
-def _one_per_row(values: TableLike, n_rows: int, name: str) -> pd.Series:
-    cells = values if isinstance(values, pd.Series) else np.asarray(values)
-    if cells.shape != (n_rows,):
-        raise InputError(
-            f"{name} has shape {cells.shape}. Give one value for each of {n_rows} rows."
-        )
-    return pd.Series(cells, name=getattr(cells, "name", None) or name)
 
 
 def as_matrix(X: TableLike) -> Matrix:
