@@ -1,7 +1,7 @@
 """Decision trees as flat arrays, whichever library grew them, and the walk that reads them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -78,6 +78,10 @@ class Trees:
             np.concatenate([part.zero_flips for part in parts]),
             np.concatenate([part.values for part in parts]) * np.float32(factor),
         )
+
+    def reading(self, columns: Array) -> "Trees":
+        """Return the same trees for a wider matrix, in which their features are ``columns``."""
+        return replace(self, feature=columns[self.feature].astype(np.int32))
 
     def predict(self, X: Matrix) -> Array:
         """Return the sum over the trees of the values in each row's leaves."""

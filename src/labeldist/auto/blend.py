@@ -12,7 +12,7 @@ from labeldist.models.lesson import Truth
 
 _NEGLIGIBLE_WEIGHT = 0.02
 _SHAPE_AXES = 10
-_SHAPE_PRIOR_ROWS = 3.0
+_SHAPE_PRIOR_ROWS = 1.0
 
 
 @storable("reshaping")
@@ -86,7 +86,8 @@ def fit_blend(evidence: Evidence, folds: Array) -> tuple[Blend, Array]:
     error = max(gains.std() * np.sqrt(len(gains)), by_fold.std() * np.sqrt(len(by_fold)))
     if gains.sum() > error:
         return _reshape(evidence, blend), reshaped
-    if truth.loss(plain) >= truth.loss(truth.anchor):
+    excess = min(blend.sharpness**2, blend.sharpness) * evidence.excess @ blend.weights**2
+    if truth.loss(plain) - excess >= truth.loss(truth.anchor):
         return Blend(np.eye(len(blend.weights))[0], 1.0, blend.floor), truth.anchor
     return blend, plain
 
@@ -127,8 +128,9 @@ def _reshape(evidence: Evidence, blend: Blend) -> Blend:
     roots, base = np.sqrt(shares), np.log(shares)
     centre = roots.mean(axis=0)
     axes = np.linalg.svd((roots - centre)[:: 1 + len(roots) // 1000], full_matrices=False)[2]
-    axes = axes[:_SHAPE_AXES].T
-    axes = axes / (np.sqrt(((roots - centre) ** 2).sum(axis=1).mean()) + 1e-6)
+    # The scale is that of the targets' roots. On the predictions' own scale, a model that says
+    # nothing would give each row away, since a mean without a row leans slightly away from it.
+    axes = axes[:_SHAPE_AXES].T / np.sqrt(truth.loss(truth.anchor) / 2 + 1e-12)
     inputs = np.column_stack([(roots - centre) @ axes, np.ones(len(roots))])
     unit = truth.loss(shares) + 1e-12
     pull = _SHAPE_PRIOR_ROWS / truth.n_effective

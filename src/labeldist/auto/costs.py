@@ -7,9 +7,11 @@ data and seed always get the same parts.
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
 from scipy import sparse
 
 from labeldist._base.types import Matrix
+from labeldist.models.base import dense
 from labeldist.models.boosting import usual_bins, usual_depth
 from labeldist.models.forest import MOST_TRIED, least_leaf
 from labeldist.models.kernel import METRIC_ROWS, tuning_rows
@@ -38,10 +40,12 @@ class Costs:
 
     @property
     def allowance(self) -> float:
-        """About twice the time of a plain forest of 200 trees, and less than that on large data."""
-        width = self.filled + 0.065 * min(self.q, 10_000) if self.is_sparse else self.q
-        forest = self.n * math.log2(self.n) * (0.3 * width + 2) * (4.5 + 0.65 * self.m) * 2e-7
-        seconds = max(2.1 * forest, _LEAST_ALLOWANCE)
+        """Two to three times the time of a plain forest of 200 trees, and less than that on large data."""
+        width = (
+            min(self.filled + 0.043 * self.q, 90 + self.filled / 2) if self.is_sparse else self.q
+        )
+        level = 0.3 * width * (7.5 + 0.12 * self.m) + 4.7 * self.m + 20
+        seconds = max(2.4 * 200 * self.n * math.log2(self.n) * level * 1e-9, _LEAST_ALLOWANCE)
         return min(seconds, math.sqrt(seconds * _GROWS_SLOWLY_AFTER))
 
     @property
@@ -67,20 +71,16 @@ class Costs:
 
     @property
     def tree(self) -> float:
-        tried = min(0.4 * self.q, MOST_TRIED) + 2
+        tried = min(0.4 * self.q, MOST_TRIED if self.is_sparse else self.q) + 2
         if self.is_sparse:
             return 6e-4 + self.n * (4 + self.filled * tried / self.q) * 1.5e-6
         levels = math.log2(self.n / least_leaf(self.n, self.m))
         split = (4.5 + 0.65 * min(self.m, 8)) * (1 + math.log10(max(self.n / 10_000, 1)))
         return 6e-4 + self.n * (levels * tried * split * 9e-10 + self.m * 3e-8)
 
-    @property
-    def boosting_round(self) -> float:
-        depth, bins = usual_depth(self.n), usual_bins(self.n)
-        cells = self.n * self.filled
-        all_bins = (
-            min(self.q * bins, 2.5 * self.q + cells / 100) if self.is_sparse else self.q * bins
-        )
+    def boosting_round(self, all_bins: int) -> float:
+        """``all_bins`` is the number of bins over all features."""
+        depth, cells = usual_depth(self.n), self.n * self.filled
         label = cells * depth * 4e-10 + 2**depth * all_bins * 4e-9 + self.n * 7e-8
         return 3e-4 + self.m * label
 
@@ -97,17 +97,28 @@ class Costs:
         row = n_landmarks * (2 * self._pair + 8e-9) + (n_landmarks + 3 * self.m) ** 2 * 2.2e-11
         return self.n * row + n_landmarks**3 * 6e-10
 
-    @property
-    def metric(self) -> float:
+    def metric(self, *, diagonal: bool) -> float:
         """One round on one sample of the rows."""
         sample = self.on(min(0.8 * self.n, METRIC_ROWS))
-        return sample.exact_kernel + 400 * sample.n * (self.q * 1.5e-10 + 1e-8) + self.q**3 * 3e-10
+        return (
+            sample.exact_kernel
+            + 400 * sample.n * (self.q * 1.5e-10 + 1e-8)
+            + (0 if diagonal else self.q**3 * 3e-10)
+        )
 
     @property
     def _pair(self) -> float:
         """One distance."""
-        return 1.2e-8 if self.is_sparse else 3e-9 + self.q * 3e-11
+        return 9e-9 + self.filled * 1.2e-10 if self.is_sparse else 3e-9 + self.q * 3e-11
 
     @property
     def _factorisation(self) -> float:
         return 3e-4 + self.n**2 * 4e-9 + self.n**3 * 6e-12
+
+
+def count_bins(X: Matrix) -> int:
+    """Estimate how many bins boosting makes: a column has no more than it has values."""
+    sample = X[:: 1 + X.shape[0] // 2000]
+    rising = np.sort(dense(sample), axis=0)
+    distinct = 1 + (rising[1:] != rising[:-1]).sum(axis=0)
+    return int(np.minimum(distinct * (1 + (distinct > 2)), usual_bins(X.shape[0])).sum())

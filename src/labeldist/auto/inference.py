@@ -126,10 +126,12 @@ def _standard_design(X: Array) -> tuple[Array, Array]:
         if left[place, place] > 1e-9:  # what the earlier columns leave unexplained
             kept.append(place)
             left -= np.outer(left[place], left[place] / left[place, place])
+    # Left uncentred, a category's column runs off alone, without taking the intercept along.
+    shift = np.where(X.min(axis=0) == 0, 0, mean)
     to_units = np.zeros((X.shape[1] + 1, len(kept) + 1))
-    to_units[0] = np.r_[1, -(mean / spread)[kept]]
+    to_units[0] = np.r_[1, -(shift / spread)[kept]]
     to_units[1:, 1:] = np.diag(1 / spread)[:, kept]
-    return np.column_stack([np.ones(len(X)), standard[:, kept]]), to_units
+    return np.column_stack([np.ones(len(X)), ((X - shift) / spread)[:, kept]]), to_units
 
 
 def _estimate(

@@ -22,6 +22,7 @@ from labeldist.models.folds import fold_numbers
 from labeldist.models.inputs import TrainingSet
 from labeldist.models.lesson import Lesson
 from labeldist.models.maxent import MaxEnt
+from labeldist.models.ordered import label_values
 from labeldist.models.preparation import GapFiller, Standardizer
 
 _MEAN, _LINEAR = "training mean", "linear"
@@ -110,6 +111,8 @@ class AutoLDL(DistributionModel, stored_as="auto"):
         if self.time_budget is not None:
             check_number("time_budget", self.time_budget, 0.01)
         check_device(self.device)
+        if self.ordered:
+            label_values(self.labels_)  # refuses numbered columns that are out of order
         rng, purse = self._rng(), self._purse()
         data, merged_into = merge_copies(given)
         kept = self._affordable_rows(data, purse, rng)

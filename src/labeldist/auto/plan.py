@@ -3,11 +3,11 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from labeldist.auto.costs import Costs
+from labeldist.auto.costs import Costs, count_bins
 from labeldist.models.boosting import BoostedLDL
 from labeldist.models.forest import TREES_A_ROUND, ForestLDL
 from labeldist.models.kernel import KernelLDL, learns_one_metric
@@ -15,8 +15,8 @@ from labeldist.models.learner import Learner
 from labeldist.models.lesson import Lesson
 from labeldist.models.neighbors import NeighborsLDL
 
-_MOST_EXACT_ROWS = 10_000
-_MOST_METRIC_FEATURES = 1000
+_MOST_NEIGHBOR_ROWS = 50_000
+_MOST_METRIC_CELLS = 1e8
 _BOOSTS_FIRST_FROM = 2500
 _CLEAR_GAIN = 0.93
 _PROBE_SECONDS = 0.009
@@ -85,17 +85,23 @@ class Plan:
         self.purse.reserve = self.costs.blend(len(self.lesson.tested))
 
     def __iter__(self) -> Iterator[Step]:
-        many = self.costs.n >= _BOOSTS_FIRST_FROM or self.costs.is_sparse
-        total = self.purse.left
+        total, purse = self.purse.left, self.purse
+        # Shares of the whole for the kernel and the forest; then shares of what is left.
+        if self.costs.is_sparse:
+            kernel, forest, boosting, directions = 0.35, 0.2, 1.0, 1.0
+        elif self.costs.n >= _BOOSTS_FIRST_FROM:
+            kernel, forest, boosting, directions = 0.3, 0.2, 0.5, 0.5
+        else:
+            kernel, forest, boosting, directions = 0.5, 0.35, 0.0, 1.0
         choices: list[Callable[[], Step | None]] = [
-            lambda: self._kernel((0.35 if many else 0.5) * total),
-            lambda: self._forest((0.2 if many else 0.35) * total),
+            lambda: self._kernel(kernel * total),
+            lambda: self._forest(forest * total),
             lambda: self._neighbors(0.1 * total),
-            lambda: self._boosting(self.purse.left * (1 if self.costs.is_sparse else 0.65) * many),
-            lambda: self._metric("directions", 1),
-            lambda: self._metric("features", 1),
-            lambda: self._metric_again(),
-            lambda: self._boosting(self.purse.left),
+            lambda: self._boosting(boosting * purse.left),
+            lambda: self._metric("directions", 1, directions * purse.left),
+            lambda: self._metric("features", 1, purse.left),
+            lambda: self._metric_again(purse.left),
+            lambda: self._boosting(purse.left),
         ]
         for choose in choices:
             step = choose()
@@ -113,71 +119,76 @@ class Plan:
         return step.seconds
 
     def _kernel(self, seconds: float) -> Step | None:
-        learner, costs = KernelLDL(ordered=self.ordered, device=self.device), self.costs
-        solving = seconds - costs.kernel_tuning
-        if costs.n <= _MOST_EXACT_ROWS and costs.exact_kernel <= solving:
-            return Step("kernel", learner, costs.kernel_tuning + costs.exact_kernel)
-        for n_landmarks in (2000, 1400, 1000, 700, 500, 300):
-            if costs.low_rank_kernel(n_landmarks) <= solving:
-                learner.set_params(max_exact=0, n_landmarks=n_landmarks)
-                return Step("kernel", learner, costs.kernel_tuning + self._solving(learner))
+        learner = KernelLDL(ordered=self.ordered, device=self.device)
+        return self._sized("kernel", learner, seconds, self.costs.kernel_tuning, 1)
+
+    def _metric(self, metric: str, rounds: int, seconds: float) -> Step | None:
+        plain, costs = self.fitted.get("kernel"), self.costs
+        if not isinstance(plain, KernelLDL) or costs.is_sparse or costs.q == 1:
+            return None
+        if costs.n * costs.q > _MOST_METRIC_CELLS or (metric == "directions" and costs.q > 1000):
+            return None
+        learner = KernelLDL(ordered=self.ordered, device=self.device)
+        learner.set_params(metric=metric, metric_rounds=rounds)
+        n_metrics = 1 if learns_one_metric(self.lesson) else self.lesson.n_folds
+        fixed = n_metrics * rounds * costs.metric(diagonal=metric == "features")
+        if rounds > 1:
+            fixed += 2 * costs.kernel_tuning
+        else:
+            learner.set_params(width=plain.width_, alpha=plain.alpha_)
+        name = f"kernel, {metric}" + " refined" * (rounds > 1)
+        return self._sized(name, learner, seconds, fixed, n_metrics + (n_metrics > 1))
+
+    def _sized(
+        self, name: str, learner: KernelLDL, seconds: float, fixed: float, n_solves: int
+    ) -> Step | None:
+        """Make the kernel exact if there is time, or else give it all the landmarks that fit."""
+        costs = self.costs
+        if costs.n <= learner.max_exact and fixed + n_solves * costs.exact_kernel <= seconds:
+            return Step(name, learner, fixed + n_solves * costs.exact_kernel)
+        for n_landmarks in (2000, 1400, 1000, 700, 500, 350):
+            needed = fixed + n_solves * costs.low_rank_kernel(n_landmarks)
+            if needed <= seconds:
+                return Step(name, learner.set_params(max_exact=0, n_landmarks=n_landmarks), needed)
         return None
 
-    def _solving(self, learner: KernelLDL) -> float:
-        if learner.max_exact:
-            return self.costs.exact_kernel
-        return self.costs.low_rank_kernel(learner.n_landmarks)
-
-    def _metric(self, metric: str, rounds: int) -> Step | None:
-        plain, costs = self.fitted.get("kernel"), self.costs
-        if not isinstance(plain, KernelLDL) or not 1 < costs.q <= _MOST_METRIC_FEATURES:
-            return None
-        learner = KernelLDL(**plain.get_params() | {"metric": metric, "metric_rounds": rounds})
-        n_metrics = 1 if learns_one_metric(self.lesson) else self.lesson.n_folds
-        costs = replace(costs, is_sparse=False)
-        if costs.n * costs.q > 2e8:
-            return None
-        seconds = n_metrics * rounds * costs.metric
-        seconds += (n_metrics + (n_metrics > 1)) * self._solving(learner)
-        if rounds > 1:
-            return Step(f"kernel, {metric} refined", learner, seconds + 2 * costs.kernel_tuning)
-        learner.set_params(width=plain.width_, alpha=plain.alpha_)
-        return Step(f"kernel, {metric}", learner, seconds)
-
-    def _metric_again(self) -> Step | None:
+    def _metric_again(self, seconds: float) -> Step | None:
         """Where a learned metric clearly helped, more rounds of it usually help again."""
         tried = [k for k in self.fitted.values() if isinstance(k, KernelLDL)]
         best = min(tried, key=lambda learner: learner.held_out_kl_ or 0, default=None)
         if best is None or (best.held_out_kl_ or 0) >= _CLEAR_GAIN * (tried[0].held_out_kl_ or 0):
             return None
-        return self._metric(best.metric, 3)
+        return self._metric(best.metric, 3, seconds)
 
     def _forest(self, seconds: float) -> Step | None:
         costs = self._thinned(lambda costs: 50 * costs.tree <= seconds)
         n_trees = int(min(seconds / costs.tree, 400)) // TREES_A_ROUND * TREES_A_ROUND
-        if n_trees < 2 * TREES_A_ROUND:
+        if n_trees < 4 * TREES_A_ROUND:
             return None
         learner = ForestLDL(n_trees=n_trees, ordered=self.ordered, calibrate=False)
         return Step("forest", learner, n_trees * costs.tree, costs.n)
 
     def _neighbors(self, seconds: float) -> Step | None:
         needed = self.costs.neighbors(len(self.lesson.tested))
-        if needed > seconds or self.costs.n > 5 * _MOST_EXACT_ROWS:  # slow to predict from
+        if needed > seconds or self.costs.n > _MOST_NEIGHBOR_ROWS:  # slow to predict from
             return None
         return Step("neighbours", NeighborsLDL(), needed)
 
     def _boosting(self, seconds: float) -> Step | None:
-        n_folds = self.lesson.n_folds
-        costs = self._thinned(lambda costs: 150 * n_folds * costs.boosting_round <= seconds)
-        rounds = int(min(seconds / (n_folds * costs.boosting_round), 600))
+        if seconds <= 0:
+            return None
+        n_folds, bins = self.lesson.n_folds, count_bins(self.lesson.tree_features[0])
+        costs = self._thinned(lambda costs: 150 * n_folds * costs.boosting_round(bins) <= seconds)
+        rounds = int(min(seconds / (n_folds * costs.boosting_round(bins)), 600))
         if rounds < 25:
             return None
         learner = BoostedLDL(max_rounds=rounds, learning_rate=min(max(14 / rounds, 0.06), 0.3))
-        return Step("boosting", learner, rounds * n_folds * costs.boosting_round, costs.n)
+        return Step("boosting", learner, rounds * n_folds * costs.boosting_round(bins), costs.n)
 
     def _thinned(self, is_affordable: Callable[[Costs], bool]) -> Costs:
         """Trees gain more from being many than from seeing the last of very many rows."""
-        costs, fewest = self.costs, max(30_000, 2 * len(self.lesson.tested))
+        costs = Costs.of(self.lesson.tree_features[0], self.costs.m)
+        fewest = max(30_000, 2 * len(self.lesson.tested))
         while costs.n > fewest and not is_affordable(costs):
             costs = costs.on(max(0.8 * costs.n, fewest))
         return costs

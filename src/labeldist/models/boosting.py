@@ -53,7 +53,7 @@ class BoostedLDL(Learner, stored_as="boosted"):
     def _learn(self, lesson: Lesson) -> Array:
         rng, truth, tested = self._rng(), lesson.truth, lesson.tested
         targets = KullbackLeibler().targets(lesson.data.annotations)
-        rows = BinnedRows(lesson.X, targets, usual_bins(len(lesson)))
+        rows = BinnedRows(lesson.tree_features[0], targets, usual_bins(len(lesson)))
         start = np.log(lesson.anchor)
         boosters = [
             Booster(rows, start, self._tree_settings(lesson) | {"seed": int(rng.integers(2**31))})
@@ -77,12 +77,12 @@ class BoostedLDL(Learner, stored_as="boosted"):
                 if number >= self.n_rounds_ + patience or lesson.is_late:
                     break
         sums = [booster.trees(self.n_rounds_) for booster in boosters]
-        self.trees_ = Trees.join(sums, 1 / len(sums))
+        self.trees_ = Trees.join(sums, 1 / len(sums)).reading(lesson.tree_features[1])
         return _view(base + kept)
 
     def _tree_settings(self, lesson: Lesson) -> dict[str, Any]:
         row = float(np.mean(lesson.anchor * (1 - lesson.anchor)))  # a usual row's curvature
-        q = lesson.X.shape[1]
+        q = len(lesson.tree_features[1])
         return {
             "multi_strategy": "multi_output_tree",
             "eta": self.learning_rate,

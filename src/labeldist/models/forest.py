@@ -16,7 +16,7 @@ from labeldist._base.types import Array, Matrix
 from labeldist._math.simplex import normalize
 from labeldist._math.trees import Trees
 from labeldist.models.learner import Learner, leading_components, smoothed
-from labeldist.models.lesson import Lesson
+from labeldist.models.lesson import Lesson, Truth
 
 TREES_A_ROUND = 5
 _LEAF_CELLS = 100_000
@@ -35,7 +35,7 @@ class ForestLDL(Learner, stored_as="forest"):
         tree's leaves hold at most about 100,000 numbers.
     max_features
         The share of the features that each split tries. "auto" alternates 0.3 and 0.5, with at
-        most 300 features.
+        most 300 of sparse features.
     ordered
         Split on cumulative shares, so that a move to a near label counts less than a far one.
     """
@@ -76,29 +76,39 @@ class ForestLDL(Learner, stored_as="forest"):
                 advance()
                 if lesson.is_late:
                     break
-        self.trees_ = Trees.join(trees, 1 / len(trees))
-        truth = lesson.truth
-        view = smoothed(normalize(halves.sum(axis=0)), truth.anchor)
-        # A held-out prediction averages a fifth of the trees, so it is noisier than a real one.
-        # Halving their number doubles that noise, which measures it.
-        self.held_out_excess_ = 0.0
-        if halves[1].any():
-            noisier = np.mean([truth.loss(smoothed(normalize(h), truth.anchor)) for h in halves])
-            self.held_out_excess_ = max(noisier - truth.loss(view), 0) * (1 - 1 / TREES_A_ROUND)
-        return view[None]
+        self.trees_ = Trees.join(trees, 1 / len(trees)).reading(lesson.tree_features[1])
+        self.held_out_excess_ = _excess(halves, lesson.truth)
+        return smoothed(normalize(halves.sum(axis=0)), lesson.truth.anchor)[None]
 
     def _tree_settings(self, lesson: Lesson, turn: int) -> dict[str, Any]:
-        q, leaf = lesson.X.shape[1], self.min_samples_leaf
+        X, leaf = lesson.tree_features[0], self.min_samples_leaf
+        q = X.shape[1]
         if leaf == "auto":
             leaf = least_leaf(len(lesson), len(self.labels_)) * (1 + turn)
         if self.max_features == "auto":
-            tried = min((0.3, 0.5)[turn] * q, MOST_TRIED)
+            tried = min((0.3, 0.5)[turn] * q, MOST_TRIED if sparse.issparse(X) else q)
         else:
             tried = float(self.max_features) * q
         return {"min_samples_leaf": int(leaf), "max_features": max(int(np.ceil(tried)), 1)}
 
     def _views(self, X: Matrix) -> Array:
         return smoothed(normalize(self.trees_.predict(X)), self.anchor_)[None]
+
+
+def _excess(halves: Array, truth: Truth) -> float:
+    """Return the KL that held-out predictions lose by averaging only a fifth of the trees.
+
+    ``halves`` sums two sets of trees. What each loses beside their union measures that noise. It is
+    measured in an even mix with the anchor, where, as in a blend, it counts by its weight squared.
+    """
+    sizes = halves.sum(axis=(1, 2))
+    if not sizes.all():
+        return 0.0
+    first, second, both = (
+        truth.loss((normalize(sums) + truth.anchor) / 2) for sums in (*halves, halves.sum(axis=0))
+    )
+    noisier = np.mean(sizes.sum() / sizes) - 1
+    return float(4 * max((first + second) / 2 - both, 0) / noisier * (1 - 1 / TREES_A_ROUND))
 
 
 def least_leaf(n_rows: int, n_labels: int) -> int:
@@ -129,7 +139,7 @@ class _Nursery:
 
     @cached_property
     def _forms(self) -> tuple[Matrix, Matrix, Array]:
-        X, shares = self.lesson.X, self.lesson.shares
+        X, shares = self.lesson.tree_features[0], self.lesson.shares
         targets = leading_components(np.cumsum(shares, axis=1) if self.ordered else shares)
         targets = np.ascontiguousarray(targets / (targets.std() or 1))
         if sparse.issparse(X):

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from labeldist._base import progress
-from labeldist._base.errors import InputError, check_choice, check_number
+from labeldist._base.errors import check_choice, check_number
 from labeldist._base.memory import check_memory
 from labeldist._base.types import Array, Matrix
 from labeldist._math.arrays import check_device
@@ -20,7 +20,6 @@ from labeldist.models.positions import PositionTable, cross_fitted
 from labeldist.solvers.kernel_ridge import ExactRidge, Expansion, LowRankRidge
 
 METRICS = ("plain", "features", "directions")
-MOST_METRIC_FEATURES = 2000
 METRIC_ROWS = 3000
 _FEWEST_METRIC_ROWS = 1500
 
@@ -110,16 +109,16 @@ class KernelLDL(Learner, stored_as="kernel"):
         if not self.ordered:
             return views
         tested = lesson.tested
-        examples = _position(held_out), shares[tested], lesson.weight[tested], lesson.anchor
+        # A mean without a row leans away from it, and the table must not learn to read that.
+        lean = (lesson.truth.anchor - lesson.anchor) @ np.arange(len(lesson.anchor))
+        examples = _position(held_out) - lean, shares[tested], lesson.weight[tested], lesson.anchor
         self.positions_ = PositionTable.fit(*examples)
         return np.concatenate([views, cross_fitted(*examples, lesson.units[tested])[None]])
 
     def _check_size(self, n: int, q: int) -> None:
-        if self.metric != "plain" and q > MOST_METRIC_FEATURES:
-            raise InputError(
-                f"metric={self.metric!r} takes at most {MOST_METRIC_FEATURES:,} features, and "
-                f"there are {q:,}. Use metric='plain'."
-            )
+        if self.metric != "plain":
+            needed = 12 * n * q + 400 * q * q * (self.metric == "directions")
+            check_memory(needed, f"metric={self.metric!r} on {q:,} features", "Use metric='plain'.")
         if self.device == "cpu":
             needed = 8 * n * n if n <= self.max_exact else 80 * min(n, self.n_landmarks) ** 2
             check_memory(needed, f"A kernel on {n:,} rows", "Lower max_exact or n_landmarks.")
@@ -212,7 +211,7 @@ class KernelLDL(Learner, stored_as="kernel"):
 
 def tuning_rows(n_rows: int) -> int:
     """The best width and ridge change slowly with n, so a sample finds them cheaply."""
-    return min(n_rows, int(np.clip(n_rows / 3, 1200, 3000)))
+    return min(n_rows, int(np.clip(n_rows / 5, 1200, 3000)))
 
 
 def learns_one_metric(lesson: Lesson) -> bool:

@@ -11,6 +11,7 @@ from labeldist._base.types import Array, Matrix
 from labeldist._math.simplex import normalize
 from labeldist.models.folds import fold_numbers
 from labeldist.models.inputs import TrainingSet
+from labeldist.models.preparation import for_trees
 from labeldist.objectives.divergence import KullbackLeibler
 
 _ENOUGH_ROWS = 5000
@@ -93,6 +94,10 @@ class Lesson:
     def weight(self) -> Array:
         """The rows' weights, with a mean of 1."""
         return self.data.weight / self.data.weight.mean()
+
+    @cached_property
+    def tree_features(self) -> tuple[Matrix, Array]:
+        return for_trees(self.X)
 
     @cached_property
     def tested(self) -> Array:

@@ -22,7 +22,8 @@ def label_values(labels: TableLike) -> Array:
     names = [str(label).replace("−", "-") for label in labels]
     found = [_NUMBER.findall(name) for name in names]
     places = np.arange(1.0, len(names) + 1)
-    if len({_NUMBER.sub("#", name) for name in names}) != 1 or not found[0]:
+    patterns = {_NUMBER.sub("#", name).removesuffix("s") for name in names}
+    if len(patterns) != 1 or not found[0]:
         return places
     numbers = np.array(found, dtype=np.float64)
     varying = numbers[:, np.ptp(numbers, axis=0) > 0]

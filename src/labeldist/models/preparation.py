@@ -17,6 +17,7 @@ _LEAST_SPARSE_WIDTH = 64
 _NORMAL_DECILE_RANGE = 2.563
 _UNTOUCHED_DEVIATIONS = 2.0
 _LARGEST = 1e6
+_TREE_COLUMNS = 2000
 
 
 @storable("gap-filler")
@@ -120,6 +121,20 @@ class Standardizer:
         places = (np.tile(self.tamed, n), np.arange(n + 1) * len(self.tamed))
         rest = sparse.csr_array((X.data * others[X.indices], X.indices, X.indptr), shape=X.shape)
         return rest + sparse.csr_array((drawn_in.ravel(), *places), shape=X.shape)
+
+
+def for_trees(X: Matrix) -> tuple[Matrix, Array]:
+    """Return the columns that trees should read, and their places in ``X``.
+
+    A tree pays for every column that it tries and gains little from a rare one, so of sparse
+    features it gets the 2,000 fullest.
+    """
+    if not sparse.issparse(X):
+        return X, np.arange(X.shape[1])
+    filled = np.bincount(X.indices, minlength=X.shape[1])
+    columns = np.sort(np.argsort(-filled, kind="stable")[:_TREE_COLUMNS])
+    X = X[:, columns]
+    return X.toarray() if X.nnz > 0.25 * np.prod(X.shape) else X, columns
 
 
 def _single(values: Array) -> Array:

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+
+from labeldist._math.kernels import Kernel
+from labeldist.solvers.kernel_ridge import ExactRidge, LowRankRidge
+
+rng = np.random.default_rng(0)
+X, Y, WEIGHT = rng.normal(size=(40, 3)), rng.normal(size=(40, 2)), rng.uniform(0.5, 2, 40)
+FORMULAS = {
+    "rbf": lambda r: np.exp(-(r**2)),
+    "matern": lambda r: (1 + 2 * r) * np.exp(-2 * r),
+    "laplace": lambda r: np.exp(-r),
+}
+
+
+def refitted_without(units, shape, ridge):
+    """Solve the bordered system anew for each unit."""
+    K, predicted = FORMULAS[shape](cdist(X, X) / 1.5), np.empty_like(Y)
+    for unit in np.unique(units):
+        rest, n = units != unit, (units != unit).sum()
+        system = np.ones((n + 1, n + 1))
+        system[:n, :n], system[n, n] = K[rest][:, rest] + np.diag(ridge / WEIGHT[rest]), 0
+        solved = np.linalg.solve(system, np.vstack([Y[rest], [0, 0]]))
+        predicted[~rest] = K[~rest][:, rest] @ solved[:n] + solved[n]
+    return predicted
+
+
+@pytest.mark.parametrize("shape", FORMULAS)
+@pytest.mark.parametrize(
+    "units", [np.arange(40), rng.integers(14, size=40)], ids=["rows", "groups"]
+)
+@pytest.mark.parametrize("device", ["cpu", "torch"])
+def test_closed_form_equals_refitting_without_each_unit(shape, units, device):
+    if device == "torch":
+        pytest.importorskip("torch")
+    tested = np.arange(3, 40, 2)
+    fit = ExactRidge(X, Y, WEIGHT, units, tested, device).solve(Kernel(shape, 1.5), 0.3)
+    assert_allclose(fit.held_out, refitted_without(units, shape, 0.3)[tested], atol=1e-6)
+
+
+@pytest.mark.parametrize("device", ["cpu", "torch"])
+def test_low_rank_with_every_row_as_a_landmark_is_exact(device):
+    if device == "torch":
+        pytest.importorskip("torch")
+    folds, kernel = np.arange(40) % 4 - 1, Kernel("matern", 1.5)
+    fit = LowRankRidge(X, Y, WEIGHT, folds, np.arange(40), kernel, device).solve(0.3)
+    assert_allclose(fit.held_out, refitted_without(folds, "matern", 0.3)[folds >= 0], atol=1e-6)
+    exact = ExactRidge(X, Y, WEIGHT, folds + 1, np.arange(0)).solve(kernel, 0.3)
+    assert_allclose(fit.coef, exact.coef, atol=1e-6)
