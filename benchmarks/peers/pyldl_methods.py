@@ -27,8 +27,13 @@ def capped(seconds):
 
     signal.signal(signal.SIGPROF, stop)
     signal.setitimer(signal.ITIMER_PROF, seconds, 0.5)  # again, if compiled code drops it
+    start = time.process_time()
     try:
         yield
+    except SystemError:  # how compiled code passes on the alarm
+        if time.process_time() - start < 0.9 * seconds:
+            raise
+        raise OutOfTime from None
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
 
