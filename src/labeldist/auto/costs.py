@@ -40,7 +40,7 @@ class Costs:
 
     @property
     def allowance(self) -> float:
-        """Two to three times the time of a plain forest of 200 trees, and less than that on large data."""
+        """Two to three times what a plain forest of 200 trees takes, and less on large data."""
         width = (
             min(self.filled + 0.043 * self.q, 90 + self.filled / 2) if self.is_sparse else self.q
         )
