@@ -22,10 +22,6 @@ NAMES = published.names()
 every_method = pytest.mark.parametrize("name", NAMES)
 every_learner = pytest.mark.parametrize("name", published.names("learner"))
 
-# Draws follow the rows or the labels as given, so these agree only in distribution.
-RESAMPLES_ROWS = set()
-DRAWS_FOR_EACH_LABEL = set()
-
 _BUDGETS = ("max_iter", "n_steps", "n_epochs", "n_rounds", "n_sweeps", "n_clusters")
 
 
@@ -84,11 +80,8 @@ def assert_on_simplex(shares, n_labels=4):
     assert_allclose(shares.sum(axis=1), 1, atol=1e-9)
 
 
-def assert_alike(shares, expected, only_in_distribution=False):
-    if only_in_distribution:
-        assert abs(shares - expected).mean() < 0.5 * abs(expected - expected[:, ::-1]).mean()
-    else:
-        assert_allclose(shares, expected, atol=2e-3)
+def assert_alike(shares, expected):
+    assert_allclose(shares, expected, atol=2e-3)
 
 
 def kl(truth, shares):
@@ -140,7 +133,7 @@ def test_permuting_the_labels_permutes_the_output(name):
     model, shares = fitted(name)
     order = [2, 0, 3, 1]
     permuted = outcome(clone(model), X, annotate(model, D)[:, order])
-    assert_alike(permuted, shares[:, order], name in DRAWS_FOR_EACH_LABEL)
+    assert_alike(permuted, shares[:, order])
 
 
 @every_method
@@ -152,7 +145,7 @@ def test_a_weight_of_three_is_three_copies_and_zero_is_none(name):
     weight = np.r_[np.bincount(rows), 0, 0]
     X_more, y_more = np.vstack([X, 5 * X[:2]]), np.vstack([y, y[:2, ::-1]])
     weighted = outcome(clone(model), X_more, y_more, len(X), sample_weight=weight)
-    assert_alike(weighted, repeated, name in RESAMPLES_ROWS)
+    assert_alike(weighted, repeated)
     assert abs(weighted - unweighted).max() > 1e-6
 
 
