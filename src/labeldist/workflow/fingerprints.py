@@ -119,7 +119,8 @@ def _number_keys(X: Matrix) -> Array:
     """Single precision forgives the last digits that a file may lose. Zeros add nothing."""
     factors = _mix(np.arange(1, X.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
     if isinstance(X, sparse.csr_array):
-        return sparse.csr_array((_bits(X.data), X.indices, X.indptr), shape=X.shape) @ factors
+        bits = sparse.csr_array((_bits(X.data), X.indices, X.indptr), shape=X.shape)
+        return np.asarray(bits @ factors)
     blocks = row_blocks(len(X), max(X.shape[1], 1), 1 << 16)
     return np.concatenate([_bits(X[rows]) @ factors for rows in blocks])
 
