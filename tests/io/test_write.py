@@ -77,3 +77,28 @@ def test_a_failure_part_way_leaves_the_old_file(name, tmp_path):
 def test_what_a_format_cannot_hold_is_refused(frame, name, message, tmp_path):
     with pytest.raises(InputError, match=message):
         write_table(frame, tmp_path / name)
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_every_number_and_text_reads_back_as_it_was(tmp_path, separator):
+    numbers = [1 / 3, 5e-324, 1e-7, 1.7e308, -0.0, np.inf, -np.inf, np.nan]
+    texts = ["a,b", "a\tb", 'say "so"', "two\nlines", "", "é", "50%s", None]
+    frame = pd.DataFrame({"x": numbers, "n": np.arange(8) + 2**62, 'the "text"': texts})
+    path = tmp_path / ("t.csv" if separator == "," else "t.tsv")
+    write_table(frame, path)
+    with path.open(newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file, delimiter=separator)
+    assert header == list(frame)
+    np.testing.assert_array_equal([float(row[0] or "nan") for row in rows], numbers)
+    assert [int(row[1]) for row in rows] == frame["n"].tolist()
+    assert [row[2] for row in rows] == [text or "" for text in texts]
+
+
+def test_a_row_of_one_empty_cell_is_not_an_empty_line(tmp_path):
+    write_table(pd.DataFrame({"x": [1.5, np.nan, 2.0]}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == 'x\n1.5\n""\n2.0\n'
+
+
+def test_a_json_key_may_hold_a_per_cent_sign(tmp_path):
+    write_table(pd.DataFrame({"%s of 100%": [0.25]}), tmp_path / "t.jsonl")
+    assert json.loads((tmp_path / "t.jsonl").read_text()) == {"%s of 100%": 0.25}

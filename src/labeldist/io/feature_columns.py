@@ -175,13 +175,15 @@ def _assemble(sheet: Sheet, sources: Mapping[str, str], typed: Mapping[str, Any]
     """Put the columns that were numbers already, as one block, beside those typed one by one."""
     index = pd.RangeIndex(len(sheet.frame))
     ready = {name: source for name, source in sources.items() if name not in typed}
-    kept = sheet.frame[list(ready.values())]
-    if any(isinstance(dtype, pd.SparseDtype) for dtype in kept.dtypes):
-        frame = kept.set_axis(list(ready), axis=1).set_axis(index)
+    dtypes = dict(zip(sheet.frame.columns.tolist(), sheet.frame.dtypes.tolist(), strict=True))
+    if any(isinstance(dtypes[source], pd.SparseDtype) for source in ready.values()):
+        frame = sheet.frame[list(ready.values())]
+        frame.columns, frame.index = pd.Index(list(ready)), index
     else:
         frame = pd.DataFrame(
             number_block(sheet, list(ready.values())), index, list(ready), copy=False
         )
     if typed:
         frame = pd.concat([frame, pd.DataFrame(typed, index)], axis=1)[list(sources)]
-    return frame.set_axis(sheet.frame.index)
+    frame.index = sheet.frame.index  # set_axis would copy each of many sparse columns
+    return frame

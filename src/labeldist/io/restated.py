@@ -24,7 +24,7 @@ def find_restated(
 ) -> tuple[dict[str, str], list[str]]:
     """Return the columns that restate the labels with the reason, and notes on near misses."""
     values = labels.to_numpy()
-    rows = np.flatnonzero(np.nan_to_num(values).any(axis=1))
+    rows = np.flatnonzero(((values > 0) | (values < 0)).any(axis=1))
     rows = rows[:: len(rows) // _ROWS + 1]
     if len(rows) < 5 or features.shape[1] * labels.shape[1] > _MOST_PAIRS:
         return {}, []

@@ -1,6 +1,5 @@
 """Writing a table, whole or in chunks, in the format that its suffix names."""
 
-import csv
 import gzip
 import io
 import json
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import orjson
 import pandas as pd
 
 from labeldist._base.errors import InputError, import_extra, listing
@@ -20,7 +20,8 @@ from labeldist._base.files import PathLike, replacing
 from labeldist.targets.convert_cells import cell_text
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 5000
+_PLAIN_NUMBERS = tuple(map(np.dtype, (np.float64, np.int64, np.float32, np.int32)))
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@＝＋－＠]\s*\S")
 _SIGNED_NUMBER = re.compile(r"\s*[-+][\d.,]+([eE][-+]?\d+)?%?\s*")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -98,42 +99,48 @@ def _inert(text: str) -> str:
 
 def _write_delimited(frames: Frames, text: IO[str], separator: str) -> None:
     on_screen = text.isatty()
+    needs_quotes = re.compile(f'[{separator}"\r\n]').search
 
     def safe(value: Any) -> str:
         cell = _inert(_text(value))
-        return _CONTROL.sub(lambda found: repr(found[0])[1:-1], cell) if on_screen else cell
+        cell = _CONTROL.sub(lambda found: repr(found[0])[1:-1], cell) if on_screen else cell
+        return '"' + cell.replace('"', '""') + '"' if needs_quotes(cell) else cell
 
-    # With this line end the csv module quotes a lone \r too, which would otherwise start a row.
-    writer = csv.writer(_Lines(text), delimiter=separator, lineterminator="\r\n")
+    def number(value: Any) -> str:
+        return "" if value is None else str(value)
+
     for at, frame in enumerate(_in_blocks(frames)):
-        if not at:
-            writer.writerow(map(safe, frame.columns))
-        writer.writerows(
-            zip(
-                *(
-                    _values(column) if column.dtype.kind in "iuf" else map(safe, column.tolist())
-                    for _, column in frame.items()
-                ),
-                strict=True,
-            )
+        columns = (
+            _spelled(column, number if column.dtype.kind in "iuf" else safe)
+            for _, column in frame.items()
         )
+        rows = chain([] if at else [map(safe, frame.columns)], zip(*columns, strict=True))
+        # Readers skip an empty line, so a row of one empty cell is quoted.
+        text.write("".join([(separator.join(row) or '""') + "\n" for row in rows]))
     text.flush()
 
 
-class _Lines:
-    def __init__(self, text: IO[str]) -> None:
-        self._write = text.write
-
-    def write(self, row: str) -> None:
-        self._write(row[:-2] + "\n")
+def _spelled(column: pd.Series, spell: Callable[[Any], str]) -> list[str]:
+    """Apply ``spell`` to each cell but finite numbers, which orjson writes in full far faster."""
+    if not (len(column) and column.dtype in _PLAIN_NUMBERS):
+        return list(map(spell, _values(column)))
+    values = np.ascontiguousarray(column.to_numpy())
+    texts = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY).decode()[1:-1].split(",")
+    missing = spell(None)
+    for at in np.flatnonzero(np.isnan(values)).tolist():
+        texts[at] = missing
+    for at in np.flatnonzero(np.isinf(values)):
+        texts[at] = spell(values[at].item())
+    return texts
 
 
 def _json_rows(frames: Frames) -> Iterator[str]:
     encode = json.JSONEncoder(ensure_ascii=False, default=_json_value).encode
     for frame in _in_blocks(frames):
-        names = list(map(str, frame.columns))
-        for row in zip(*(_values(column) for _, column in frame.items()), strict=True):
-            yield encode(dict(zip(names, row, strict=True)))
+        fields = (encode(str(name)).replace("%", "%%") + ": %s" for name in frame.columns)
+        row = "{" + ", ".join(fields) + "}"
+        columns = (_spelled(column, encode) for _, column in frame.items())
+        yield from map(row.__mod__, zip(*columns, strict=True))
 
 
 def _json_value(value: Any) -> Any:

@@ -158,7 +158,10 @@ def matrix_frame(matrix: Any, columns: list[str]) -> pd.DataFrame:
     matrix = sparse.csc_array(matrix, dtype=float)
     if matrix.shape[0] * matrix.shape[1] <= MOST_DENSE_CELLS:
         return pd.DataFrame(matrix.toarray(), columns=columns, copy=False)
-    parts = [column.array for _, column in pd.DataFrame.sparse.from_spmatrix(matrix).items()]
+    frame = pd.DataFrame.sparse.from_spmatrix(matrix, columns=columns)
+    if frame.iloc[:, 0].dtype.fill_value == 0:
+        return frame
+    parts = [column.array for _, column in frame.items()]
     for part in parts:
-        part.fill_value = 0.0  # pandas takes the cells that are not stored for NaN
+        part.fill_value = 0.0  # some releases of pandas take the cells that are not stored for NaN
     return pd.DataFrame(dict(zip(columns, parts, strict=True)), copy=False)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from labeldist._base.errors import InputError, import_extra
@@ -51,18 +52,18 @@ def _arrow_sheet(source: str, table: Any, first: int, arrow: Any) -> Sheet:
     saved_index = [name for name in table.column_names if name.startswith("__index_level_")]
     whole = {arrow.int64(): pd.Int64Dtype(), arrow.uint64(): pd.UInt64Dtype()}  # ids stay exact
     table = table.drop_columns(saved_index).replace_schema_metadata(None)
-    frame = table.to_pandas(types_mapper=whole.get)
+    frame = table.to_pandas(types_mapper=whole.get, split_blocks=table.num_rows > table.num_columns)
     return frame_sheet(source, numbered(frame, "row", first), nested)
 
 
 def typed_cells(cells: list[Any]) -> Any:
     """Return Python values as a column: of numbers if all are, and otherwise as they are."""
-    kinds = set(map(type, cells)) - {type(None)}
+    kinds = set(map(type, cells))
     try:
-        if kinds == {int}:
-            return pd.array(cells, dtype="Int64" if None in cells else "int64")
-        if kinds <= {int, float}:
-            return pd.array(cells, dtype="float64")
+        if kinds == {int, type(None)}:
+            return pd.array(cells, dtype="Int64")
+        if kinds <= {int, float, type(None)}:
+            return np.array(cells, dtype=np.int64 if kinds == {int} else np.float64)
     except (OverflowError, TypeError):  # a whole number past 64 bits
         pass
     return pd.Series(cells, dtype=object).array

@@ -92,6 +92,8 @@ def _likeliest(grid: Grid, wanted: Sequence[str]) -> int:
         if found > most or (found == most > 0 and wide[at] and not any(wide[: best + 1])):
             is_lower_half = found == most and at == best + 1 and filled[best] > 1
             best, most = (best if is_lower_half else at), found
+        if most == len(wanted[:_MOST_PATTERNS]) and any(wide[: best + 1]):
+            break  # no later row can hold more
     return best
 
 

@@ -135,10 +135,9 @@ class _Columns:
             raise _too_deep(self.source)
         keys = dict.fromkeys(chain.from_iterable(records))
         check_shape(self.source, len(records), len(cells) + len(keys), MAX_SHEET_CELLS)
-        for key in keys:
+        for key, column in zip(keys, _by_key(records, list(keys)), strict=True):
             own = cell_text(_whole_text(key))
             name = f"{parent}.{own}" if parent else own
-            column = [record.get(key) for record in records]
             kinds = set(map(type, column))
             if dict in kinds:
                 below = [cell if type(cell) is dict else {} for cell in column]
@@ -163,6 +162,14 @@ class _Columns:
         for value in values:
             if isinstance(value, list | dict):
                 self._check_depth(value.values() if isinstance(value, dict) else value, depth + 1)
+
+
+def _by_key(records: list[dict[str, Any]], keys: list[str]) -> Iterator[list[Any]]:
+    """Yield each key's values. Going through one record at a time keeps it in the cache."""
+    cells: list[Any] = []
+    for record in records:
+        cells += record.values() if list(record) == keys else map(record.get, keys)
+    return (cells[at :: len(keys)] for at in range(len(keys)))
 
 
 def _whole_text(text: str) -> str:
