@@ -148,10 +148,17 @@ class Measure:
                 f"{self.name} means nothing for target={truth.kinds[0]!r}: it needs "
                 f"{' or '.join(self.kinds)}. Use {better}."
             )
-        true, hidden, judged = truth.stated_shares, truth.hidden, truth.usable & suited
-        if self.reads == "cells" and BINARY in present:
+        hidden, judged = truth.hidden, truth.usable & suited
+        if self.reads == "cells" and present == range(BINARY, BINARY + 1):
+            true, judged = truth.values, np.ones(len(truth), bool)
+        elif self.reads == "cells" and BINARY in present:
             is_binary = truth.kind == BINARY
-            true, judged = np.where(is_binary[:, None], truth.values, true), judged | is_binary
+            true = np.where(is_binary[:, None], truth.values, truth.stated_shares)
+            judged = judged | is_binary
+        elif self.reads == "order" and truth.is_order.all():
+            true = (truth.n_labels + 2 - truth.values) * (truth.values > 0)  # no shares needed
+        else:
+            true = truth.stated_shares
         if hidden is None:
             return true, predicted, judged
         if self.reads == "order" or (self.reads == "cells" and self.kinds[0] == "binary"):
