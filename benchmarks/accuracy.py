@@ -163,7 +163,8 @@ def five_fold(X: pd.DataFrame, y: pd.DataFrame, groups, target: str) -> list[flo
                 predicted = np.full((len(test), truth.n_labels), np.nan)
             losses[place, test] = truth.take(test).loss(predicted)
         seconds.append(time.process_time() - start)
-    return [*losses[:, truth.usable].mean(axis=1), np.mean(seconds)]
+    means = losses[:, truth.usable].mean(axis=1)
+    return [*(None if np.isnan(mean) else mean for mean in means), np.mean(seconds)]
 
 
 def ordered(options: Options) -> None:

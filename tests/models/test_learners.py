@@ -134,3 +134,17 @@ def test_a_kernel_too_large_for_memory_is_refused_before_any_work():
 def test_a_bad_setting_is_named(model):
     with pytest.raises(ld.InputError, match=r"kernel=|n_trees=|learning_rate="):
         model.fit(X, D)
+
+
+def test_rows_that_repeat_an_item_are_held_out_together_without_groups():
+    rng = np.random.default_rng(0)
+    items, truth = np.repeat(np.arange(60), 4), rng.dirichlet(np.ones(3), 60)
+    votes = rng.multinomial(30, truth[items])
+    model = ld.KernelLDL(target="counts").fit(rng.normal(size=(60, 4))[items], votes)
+    assert model.held_out_kl_ > 0.85 * kl(truth, np.tile(truth.mean(axis=0), (60, 1)))
+
+
+def test_rows_with_gaps_and_equal_targets_are_not_taken_for_copies():
+    features = np.where(np.arange(200)[:, None] % 3 == [9, 9, 0], np.nan, X)
+    model = ld.NeighborsLDL(target="ranks").fit(features, to_ranks(D))
+    assert len(model.points_) == 200

@@ -98,7 +98,7 @@ class AutoLDL(DistributionModel, stored_as="auto"):
         try:
             return super().fit(X, y, sample_weight, groups, row_target)
         finally:
-            vars(self).pop("_started", None)
+            self.__dict__.pop("_started", None)
 
     @property
     def held_out_(self) -> HeldOut | None:
@@ -114,15 +114,16 @@ class AutoLDL(DistributionModel, stored_as="auto"):
         if self.ordered:
             label_values(self.labels_)  # refuses numbered columns that are out of order
         rng, purse = self._rng(), self._purse()
-        data, merged_into = merge_copies(given)
+        self.gap_filler_ = GapFiller.fit(given.X, given.sample_weight)
+        data, merged_into = merge_copies(given.with_features(self.gap_filler_.apply(given.X)))
         kept = self._affordable_rows(data, purse, rng)
         data = data if len(kept) == len(data) else data.take(kept)
-        self.gap_filler_ = GapFiller.fit(data.X)
-        lesson = Lesson.of(data.with_features(self.gap_filler_.apply(data.X)), rng)
+        lesson = Lesson.of(data, rng)
         self.standardizer_ = Standardizer.fit(lesson.X, lesson.weight)
         self.anchor_, floor = lesson.anchor, share_floor(len(lesson))
         if not lesson.tested.size:
-            self.parts_, self.blend_ = {_MEAN: None}, Blend(np.ones(1), 1.0, floor)
+            self.parts_: dict[str, DistributionModel | None] = {_MEAN: None}
+            self.blend_ = Blend(np.ones(1), 1.0, floor)
             self.report_, self._held_out = [_line("blend", None, 1.0, "the one row's shares")], None
             return
 

@@ -17,6 +17,7 @@ from labeldist.models.neighbors import NeighborsLDL
 
 _MOST_NEIGHBOR_ROWS = 50_000
 _MOST_METRIC_CELLS = 1e8
+_MOST_KERNEL_CELLS = 1e7  # rows × labels: a kernel holds several copies of three targets
 _BOOSTS_FIRST_FROM = 2500
 _CLEAR_GAIN = 0.93
 _PROBE_SECONDS = 0.009
@@ -143,13 +144,14 @@ class Plan:
         self, name: str, learner: KernelLDL, seconds: float, fixed: float, n_solves: int
     ) -> Step | None:
         """Make the kernel exact if there is time, or else give it all the landmarks that fit."""
-        costs = self.costs
+        costs = self.costs.on(_MOST_KERNEL_CELLS / self.costs.m)
         if costs.n <= learner.max_exact and fixed + n_solves * costs.exact_kernel <= seconds:
-            return Step(name, learner, fixed + n_solves * costs.exact_kernel)
+            return Step(name, learner, fixed + n_solves * costs.exact_kernel, costs.n)
         for n_landmarks in (2000, 1400, 1000, 700, 500, 350):
             needed = fixed + n_solves * costs.low_rank_kernel(n_landmarks)
             if needed <= seconds:
-                return Step(name, learner.set_params(max_exact=0, n_landmarks=n_landmarks), needed)
+                learner.set_params(max_exact=0, n_landmarks=n_landmarks)
+                return Step(name, learner, needed, costs.n)
         return None
 
     def _metric_again(self, seconds: float) -> Step | None:

@@ -52,10 +52,10 @@ def suggest(
     candidates = np.sort(order[: max(n, min((~is_known).sum() or np.inf, max(_CANDIDATES, 3 * n)))])
     known = known[np.sort(rng.permutation(known.shape[0])[:_CANDIDATES])]
 
-    parts = [known, X[candidates]]
+    parts: list[Any] = [known, X[candidates]]
     rows = sparse.vstack(parts, format="csr") if sparse.issparse(X) else np.vstack(parts)
     roots = np.sqrt(final.predict_checked(rows))
-    rows = GapFiller.fit(rows).apply(rows)
+    rows = GapFiller.fit(rows, np.ones(len(roots))).apply(rows)
     rows = Standardizer.fit(rows, np.ones(len(roots))).apply(rows)
     distances = _relative_distances(rows)
     distances += _relative_distances((roots - roots.mean(axis=0)).astype(np.float32))

@@ -111,11 +111,11 @@ class _Table:
 
     @cached_property
     def _by_column(self) -> Any:
-        return self.cells.tocsc() if sparse.issparse(self.cells) else self.cells
+        return sparse.csc_array(self.cells) if sparse.issparse(self.cells) else self.cells
 
     def column(self, place: int) -> Any:
         cells = self._by_column
-        if not sparse.issparse(cells):
+        if not isinstance(cells, sparse.csc_array):
             return cells.iloc[:, place] if isinstance(cells, pd.DataFrame) else cells[:, place]
         stored, values = slice(*cells.indptr[place : place + 2]), np.zeros(self.n_rows)
         values[cells.indices[stored]] = cells.data[stored]
@@ -175,7 +175,7 @@ class _Tally:
         if not counts.any():
             return
         columns = np.repeat(np.arange(len(counts)), counts)
-        pairs = [self._differing(table.codes(j), counts[j]) for j in np.flatnonzero(counts)]
+        pairs = [self._differing(table.codes(int(j)), counts[j]) for j in np.flatnonzero(counts)]
         rows, donors = np.hstack(pairs)
         blocks = list(row_blocks(len(rows), max(table.cells.size // table.n_rows, 500), 1 << 22))
         with progress.task("Swapping features, batch", len(blocks)) as advance:

@@ -46,11 +46,10 @@ class Learner(DistributionModel):
     def _fit(self, data: TrainingSet) -> None:
         self._check_settings()
         check_choice("calibrate", self.calibrate, (False, True))
-        data = merge_copies(data)[0]
-        gaps = GapFiller.fit(data.X)
-        filled = gaps.apply(data.X)
-        standardizer = Standardizer.fit(filled, data.weight)
-        self.study(Lesson.of(data.with_features(standardizer.apply(filled)), self._rng()))
+        gaps = GapFiller.fit(data.X, data.sample_weight)
+        data = merge_copies(data.with_features(gaps.apply(data.X)))[0]
+        standardizer = Standardizer.fit(data.X, data.weight)
+        self.study(Lesson.of(data.with_features(standardizer.apply(data.X)), self._rng()))
         self.preparation_ = [gaps, standardizer]
 
     def study(self, lesson: Lesson) -> Array:

@@ -29,16 +29,18 @@ class GapFiller:
     marked: Array
 
     @classmethod
-    def fit(cls, X: Matrix) -> "GapFiller":
+    def fit(cls, X: Matrix, weight: Array) -> "GapFiller":
+        share = weight / weight.sum()
         if sparse.issparse(X):
-            gaps = np.bincount(X.indices[np.isnan(X.data)], minlength=X.shape[1])
-            totals = np.bincount(X.indices, np.nan_to_num(X.data), X.shape[1])
+            cell_share, is_gap = np.repeat(share, np.diff(X.indptr)), np.isnan(X.data)
+            gaps = np.bincount(X.indices[is_gap], cell_share[is_gap], X.shape[1])
+            totals = np.bincount(X.indices, cell_share * np.nan_to_num(X.data), X.shape[1])
         else:
-            totals = X.sum(axis=0, dtype=np.float64)
-            gaps, holed = np.zeros(X.shape[1], dtype=int), np.isnan(totals)
-            gaps[holed] = np.isnan(X[:, holed]).sum(axis=0)
-            totals[holed] = np.nansum(X[:, holed], axis=0, dtype=np.float64)
-        return cls(totals / np.maximum(X.shape[0] - gaps, 1), np.flatnonzero(gaps))
+            totals = np.einsum("i,ij->j", share, X)
+            gaps, holed = np.zeros(X.shape[1]), np.isnan(totals)
+            gaps[holed] = share @ np.isnan(X[:, holed])
+            totals[holed] = share @ np.nan_to_num(X[:, holed])
+        return cls(totals / np.maximum(1 - gaps, 1e-12), np.flatnonzero(gaps))
 
     def apply(self, X: Matrix) -> Matrix:
         values = X.data if sparse.issparse(X) else X

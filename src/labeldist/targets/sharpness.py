@@ -131,7 +131,7 @@ class _Pairs:
             slopes = (gradient * terms.logarithm).sum(axis=0)
             common = slopes.sum(), np.vdot(gradient, terms.curve), gradient[terms.is_zero].sum()
             slope = np.concatenate([common, gradient.sum(axis=0), slopes]) * units
-            return (value + pull * point @ point) / scale, (slope + 2 * pull * point) / scale
+            return float(value + pull * point @ point) / scale, (slope + 2 * pull * point) / scale
 
         options = {"maxiter": 100, "ftol": 1e-10}
         return moved(minimize(objective, 0 * units, jac=True, method="L-BFGS-B", options=options).x)  # type: ignore[call-overload]

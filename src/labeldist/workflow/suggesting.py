@@ -67,7 +67,7 @@ def rows_to_check(
     rows = found.index.to_numpy()
     columns = {"suspicion": found.iloc[:, 0].to_numpy()}
     for place, label in enumerate(truth.labels):
-        columns[f"{label}_given"] = table.labels.iloc[rows, place].to_numpy()
+        columns[f"{label}_given"] = np.asarray(table.labels)[rows, place]
         columns[f"{label}_predicted"] = found.iloc[:, place + 1].to_numpy()
     kept = table.kept.iloc[rows] if table.kept.shape[1] else table.kept
     return _located(table.features.index[rows], kept, pd.DataFrame(columns))
