@@ -4,6 +4,7 @@ Times are wall-clock and include checking the input and sending it to the card. 
 OMP_NUM_THREADS and OPENBLAS_NUM_THREADS to the number of cores for the CPU side.
 """
 
+import sys
 import time
 
 import numpy as np
@@ -41,7 +42,9 @@ def generated(torch, n, q, m):
 
 def clocked(work, *arguments):
     start = time.perf_counter()
-    return work(*arguments), time.perf_counter() - start
+    result, seconds = work(*arguments), time.perf_counter() - start
+    print(f"{getattr(work, '__self__', 'autograd')}: {seconds:.2f} s", file=sys.stderr, flush=True)
+    return result, seconds
 
 
 def dram(torch, X, D, X_test, D_test) -> None:
@@ -62,8 +65,8 @@ def dram(torch, X, D, X_test, D_test) -> None:
     print_table("DRAM on 1,000,000 × 512, 10 labels", header, rows)
 
 
-def autograd(torch, X, y, target, goal, patience=60):
-    """The same objective as a PyTorch user would write it, run to within 0.005 of ``goal``."""
+def autograd(torch, X, y, target, goal, most_seconds=25):
+    """The same objective as a PyTorch user would write it, run to ``goal`` + 0.005 or the cap."""
     (n, m), K = y.shape, COMPONENTS
     torch.manual_seed(0)
     features, truth = torch.from_numpy(X).cuda(), torch.from_numpy(y).cuda()
@@ -93,9 +96,9 @@ def autograd(torch, X, y, target, goal, patience=60):
     optimizer = torch.optim.LBFGS(
         layer.parameters(), max_iter=10, history_size=10, line_search_fn="strong_wolfe"
     )
-    for _ in range(patience):
-        if (loss := optimizer.step(closure).item()) < goal + 0.005:
-            break
+    loss, deadline = np.inf, time.perf_counter() + most_seconds
+    while loss > goal + 0.005 and time.perf_counter() < deadline:
+        loss = optimizer.step(closure).item()
 
     @torch.no_grad()
     def predict(rows):
@@ -114,7 +117,7 @@ def others(X, D) -> None:
         ("MaxEnt, sparse 100,000 × 20,000", ld.MaxEnt(alpha=1e-3), words, D[:110_000]),
         ("DRAM, counts, 200,000 × 512", ld.DRAM(target="counts", alpha=ALPHA), X[:210_000], counts),
         ("KernelLDL, 100,000 × 512", KernelLDL(), X[:110_000], D[:110_000]),
-        ("AA-BP, 100,000 × 512", ld.published.get("AA-BP"), X[:110_000], D[:110_000]),
+        ("AA-BP, 30,000 × 512", ld.published.get("AA-BP"), X[:40_000], D[:40_000]),
     ]
     rows = []
     for name, model, features, y in cases:

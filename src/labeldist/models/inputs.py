@@ -11,10 +11,12 @@ from sklearn.utils import check_array
 
 from labeldist._base.errors import InputError, row_name
 from labeldist._base.frames import cell_name, check_weights, frame_numbers, one_per_row
+from labeldist._base.threads import map_blocks
 from labeldist._base.types import Array, Matrix, TableLike
 from labeldist.targets.annotations import Annotations
 
 _LARGEST_FEATURE = 1e100  # its square, summed over the rows, must stay finite
+_CHECKED_CELLS = 1 << 23
 _PILOT_ROWS = 20_000
 _PROBE_ROWS = 512
 
@@ -56,7 +58,7 @@ class TrainingSet:
         features = row_keys(self.X)
         if len(pd.unique(features)) * 2 < len(self):
             return np.arange(len(self))
-        targets = row_keys(np.nan_to_num(self.annotations.values, nan=-1.0))
+        targets = row_keys(self.annotations.values)
         return pd.factorize(features + 1j * targets)[0]
 
     def thinned(self, n_rows: int) -> "TrainingSet":
@@ -96,7 +98,12 @@ def row_keys(X: Matrix) -> Array:
     """Return a number for each row that is the same for equal rows and hardly ever otherwise."""
     mixer = np.random.default_rng(0).uniform(1, 2, X.shape[1])
     # BLAS may round a row differently according to its position; einsum does not.
-    return X @ mixer if sparse.issparse(X) else np.einsum("ij,j->i", X, mixer.astype(X.dtype))
+    keys = X @ mixer if sparse.issparse(X) else np.einsum("ij,j->i", X, mixer)
+    if (gaps := np.flatnonzero(np.isnan(keys))).size:
+        filled = X[gaps]
+        np.nan_to_num(filled.data if sparse.issparse(X) else filled, copy=False, nan=-np.pi)
+        keys[gaps] = row_keys(filled)
+    return keys
 
 
 def training_set(
@@ -160,6 +167,11 @@ def as_matrix(X: TableLike) -> Matrix:
     return X
 
 
+def _sum_of_squares(values: Array) -> float:
+    with np.errstate(all="ignore"):
+        return float(values @ values)
+
+
 def check_finite(
     X: Matrix, frame: Any = None, *, allow_nan: bool = False, fitting: bool = False
 ) -> None:
@@ -167,8 +179,11 @@ def check_finite(
     largest = _LARGEST_FEATURE if fitting else np.inf
     values = X.data if sparse.issparse(X) else X
     with np.errstate(all="ignore"):
-        flat = values.ravel(order="K") if values.flags.forc else values.sum(axis=-1)
-        if np.sqrt(float(flat @ flat)) < largest:
+        flat = values.ravel(order="K") if values.flags.forc else np.abs(values).sum(axis=-1)
+        parts = [
+            flat[start : start + _CHECKED_CELLS] for start in range(0, len(flat), _CHECKED_CELLS)
+        ]
+        if np.sqrt(sum(map_blocks(_sum_of_squares, parts))) < largest:
             return
         bad = np.abs(values) >= largest
     if not allow_nan:

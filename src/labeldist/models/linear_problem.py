@@ -16,7 +16,7 @@ from labeldist.solvers.kronecker import FeatureSpectrum
 from labeldist.solvers.lbfgs import LBFGS, Solution
 
 _PATH_LENGTH = 26
-_ENOUGH_HELD_OUT = 4000
+_ENOUGH_HELD_OUT_CELLS = 20_000
 
 
 class Head(Protocol):
@@ -122,8 +122,9 @@ def tune_alpha(
     path = 10.0 ** (top - np.arange(_PATH_LENGTH) / 2)
     if not folds:
         return float(path[0]), start
+    enough = np.clip(_ENOUGH_HELD_OUT_CELLS // data.annotations.n_labels, 250, 4000)
     held_out = np.cumsum([len(test) for _, test in folds])
-    folds = folds[: np.searchsorted(held_out, _ENOUGH_HELD_OUT) + 1]
+    folds = folds[: np.searchsorted(held_out, enough) + 1]
     parts = [problem.restricted(train) for train, _ in folds]
     features = [data.X[test] for _, test in folds]
     tested = np.concatenate([test for _, test in folds])
@@ -141,16 +142,13 @@ def tune_alpha(
             row_losses = truth.loss(shares)
             losses.append(np.average(row_losses, weights=weight))
             if losses[-1] == min(losses):
-                records = [
-                    record
-                    for record in records
-                    if _is_near(record[1], row_losses, weight, units, record[0] == path[0])
-                ]
+                records[1:] = [r for r in records[1:] if _is_near(r[1], row_losses, weight, units)]
                 records.append((alpha, row_losses, points))
             advance()
             if _path_is_done(losses, is_slack=alpha < 0.03 * weakest):
                 break
-    alpha, _, points = records[0]
+    ignore_features = _is_near(records[0][1], records[-1][1], weight, units, is_first=True)
+    alpha, _, points = records[0 if ignore_features else 1]
     candidates = [sum(points) / len(points), points[0], start]
     objective = problem.objective(alpha)
     return float(alpha), min(
@@ -158,7 +156,9 @@ def tune_alpha(
     )
 
 
-def _is_near(losses: Array, best: Array, weight: Array, units: Array, is_first: bool) -> bool:
+def _is_near(
+    losses: Array, best: Array, weight: Array, units: Array, *, is_first: bool = False
+) -> bool:
     """Tell whether the held-out ``losses`` are as good as the ``best``, but for noise.
 
     The first alpha all but ignores the features. The best of many values beats it a little by

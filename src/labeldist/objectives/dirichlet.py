@@ -188,6 +188,17 @@ def _posterior(joint: Tensor) -> tuple[Tensor, Tensor]:
     return joint, peak + xp.log(total)
 
 
+def _products(left: Tensor, right: Tensor) -> Tensor:
+    """Multiply two small matrices for each row: a × b × n by b × c × n."""
+    if isinstance(left, np.ndarray):
+        return np.einsum("abn,bcn->acn", left, right)
+    # PyTorch's einsum would copy both and multiply a million tiny matrices one by one.
+    total = left[:, 0, None] * right[0]
+    for inner in range(1, len(right)):
+        total.addcmul_(left[:, inner, None], right[inner])
+    return total
+
+
 @dataclass(frozen=True)
 class SharesLikelihood(_MixtureLoss):
     """The Dirichlet density of each row's shares, or its weighted mean over draws of them.
@@ -249,7 +260,7 @@ class SharesLikelihood(_MixtureLoss):
         if shown is not None:
             concentration, own = concentration * shown.T, own * shown.T
         whole, whole_slope = log_gamma_and_digamma(xp.sum(concentration, axis=1))
-        log_density = xp.einsum("kjn,jln->kln", concentration, logs)
+        log_density = _products(concentration, logs)
         constant = whole - xp.sum(own, axis=1)
         if zero is not None:
             # What the zeros hold on average, below the limit, is missing from the other labels.
@@ -263,7 +274,7 @@ class SharesLikelihood(_MixtureLoss):
         def backward(responsibility: Tensor, mass: Tensor) -> Tensor:
             gradient = whole_slope[:, None] - own_slope
             gradient *= mass[:, None]
-            gradient += xp.einsum("kln,jln->kjn", responsibility, logs)
+            gradient += _products(responsibility, xp.permute_dims(logs, (1, 0, 2)))
             if shown is not None:
                 gradient *= shown.T
             if merged is not None:
@@ -297,6 +308,13 @@ class CountsLikelihood(_MixtureLoss):
 
 def _log_rising(start: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
     """Return ln Γ(start + steps) − ln Γ(start) and its derivative in ``start``."""
+    if isinstance(steps, np.ndarray) and 0 < 2 * np.count_nonzero(steps) < steps.size:
+        voted = np.flatnonzero(steps)  # the other cells give exactly 0
+        results = np.zeros((2, len(start), steps.size), start.dtype)
+        results[:, :, voted] = _log_rising(
+            start.reshape(len(start), -1).take(voted, axis=1), steps.ravel()[voted]
+        )
+        return results[0].reshape(start.shape), results[1].reshape(start.shape)
     low, low_slope = log_gamma_and_digamma(start)
     high, high_slope = log_gamma_and_digamma(start + steps)
     return high - low, high_slope - low_slope

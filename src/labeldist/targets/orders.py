@@ -93,9 +93,10 @@ class Orders:
         """g, as an n × 1 array."""
         return self.level.max(axis=1, keepdims=True).astype(np.float64)
 
-    def _is_strict(self) -> bool:
-        """Without ties the formulas are much shorter."""
-        return np.count_nonzero(self.level) == self.level.max(axis=1).sum(dtype=np.int64)
+    def _tied_rows(self) -> Array:
+        """For the other rows the formulas are much shorter."""
+        relevant = (self.level > 0).sum(axis=1, dtype=self.level.dtype)
+        return np.flatnonzero(relevant != self.level.max(axis=1))
 
     def uniform_moments(self) -> tuple[Array, Array]:
         """Return the mean and the variance of each label's u."""
@@ -115,17 +116,22 @@ class Orders:
     def default_margin(self) -> Array:
         """Return the margin with the least expected error if the true one is 0 (n × 1)."""
         groups = self.n_groups
-        if self._is_strict():
-            return groups / (groups + 1) ** 2
-        spread, offset = self.error_terms()
-        return groups * spread / np.maximum(groups**2 * spread + offset, 1e-300)
+        margin = groups / (groups + 1) ** 2
+        if (tied := self._tied_rows()).size:
+            spread, offset = self.take(tied).error_terms()
+            margin[tied] = groups[tied] * spread / (groups[tied] ** 2 * spread + offset)
+        return margin
 
     def mean(self, margin: Array | float | None = None) -> Array:
         """Return E z, not normalised."""
         margin = self.default_margin() if margin is None else margin
-        if self._is_strict():
-            return self.level * ((1 + margin) / (self.n_groups + 1))
-        return margin * self.level + (1 - self.n_groups * margin) * self.uniform_moments()[0]
+        groups = self.n_groups
+        if 4 * len(tied := self._tied_rows()) > len(groups):
+            return margin * self.level + (1 - groups * margin) * self.uniform_moments()[0]
+        mean = self.level * ((1 + margin) / (groups + 1))
+        if tied.size:
+            mean[tied] = self.take(tied).mean(np.broadcast_to(margin, groups.shape)[tied])
+        return mean
 
     def sample(
         self, n_samples: int, rng: np.random.Generator, margin: Array | float | None = None
