@@ -101,7 +101,7 @@ class Layout:
             return row_blocks(
                 n, row_size, max(1 << 17, 8 * row_size * q * X.shape[0] // max(X.nnz, 1))
             )
-        return row_blocks(n, row_size + q // 4, max(1 << 17, 64 * q))
+        return row_blocks(n, row_size + q // 4, max(1 << 19, 64 * q))
 
     def block(
         self, X: Matrix, rows: slice | Array, weight: Array, loss: Loss, targets: Iterable[Array]
