@@ -37,12 +37,15 @@ PYLDL_NAMES = {
     "GLD-SVR": "GLD_SVR",
     "GLD-BFGS": "GLD_BFGS",
 }
+GENERALIZED = ("GLD-kNN", "GLD-SVR", "GLD-BFGS")
+PEER_SETS = ("SJAFFE", "SBU_3DFE")
 CAP = 20
 
 
 def run(options: Options) -> None:
-    """Cases: recovery, shuffled, mixed, enhancers, learners, movie, adaptation, large."""
-    for case in (recovery, shuffled, mixed, enhancers, learners, movie, adaptation, large):
+    """Each function below is a case that --only can name."""
+    beside_pyldl = (enhancers, learners, generalized, slowest, movie, adaptation)
+    for case in (recovery, shuffled, mixed, *beside_pyldl, large):
         if options.wants(case.__name__):
             case(options)
 
@@ -118,7 +121,7 @@ PEER_HEADER = ["method", "set", "KL", "PyLDL KL", "seconds", "PyLDL seconds", "t
 
 def enhancers(options: Options) -> None:
     rows = []
-    for set_name in ("SJAFFE", "SBU_3DFE"):
+    for set_name in PEER_SETS:
         X, L, D = binary_set(options, set_name)
         peers = run_pyldl(options, ENHANCERS, X, L, cap=CAP)
         for name in ENHANCERS:
@@ -127,15 +130,20 @@ def enhancers(options: Options) -> None:
     print_table("Enhancers beside PyLDL", PEER_HEADER, rows)
 
 
-def learner_rows(options: Options, set_name: str, names, cap: float) -> list[list]:
-    X, X_test, D, D_test = train_test_split(*options.ldl(set_name), test_size=0.25, random_state=0)
-    general = [PYLDL_NAMES[name] for name in names if name.startswith("GLD")]
-    plain = [PYLDL_NAMES[name] for name in names if not name.startswith("GLD")]
-    peers = run_pyldl(options, plain, X, D, X_test, cap=cap)
-    if general:
+def learner_rows(options: Options, set_name: str, names, cap: float, seed: int = 0) -> list[list]:
+    X, X_test, D, D_test = train_test_split(
+        *options.ldl(set_name), test_size=0.25, random_state=seed
+    )
+    theirs = [PYLDL_NAMES[name] for name in names]
+    if names is GENERALIZED:
         degrees = 2 * D / np.linalg.norm(D, axis=1, keepdims=True) - 1
-        for name, peer in run_pyldl(options, general, X, degrees, X_test, cap=cap).items():
-            peers[name] = peer if peer.failure else PeerRun(peer.shares + 1, peer.seconds)
+        bounds = {name: {"lower_bounds": 0, "upper_bounds": 1} for name in theirs}
+        peers = {
+            name: peer if peer.failure else PeerRun(peer.shares + 1, peer.seconds)
+            for name, peer in run_pyldl(options, theirs, X, degrees, X_test, cap, bounds).items()
+        }
+    else:
+        peers = run_pyldl(options, theirs, X, D, X_test, cap)
     rows = []
     for name in names:
         work = lambda name=name: published.get(name).fit(X, D).predict(X_test)  # noqa: E731
@@ -144,8 +152,23 @@ def learner_rows(options: Options, set_name: str, names, cap: float) -> list[lis
 
 
 def learners(options: Options) -> None:
-    rows = [r for s in ("SJAFFE", "SBU_3DFE") for r in learner_rows(options, s, PYLDL_NAMES, CAP)]
+    names = [name for name in PYLDL_NAMES if name not in GENERALIZED]
+    rows = [row for part in PEER_SETS for row in learner_rows(options, part, names, CAP)]
     print_table("Learners beside PyLDL", PEER_HEADER, rows)
+
+
+def generalized(options: Options) -> None:
+    rows = [row for part in PEER_SETS for row in learner_rows(options, part, GENERALIZED, CAP)]
+    print_table("Generalised distributions beside PyLDL", PEER_HEADER, rows)
+    if options.peer_python:  # one split of SJAFFE tests on only 54 rows
+        runs = [learner_rows(options, "SJAFFE", GENERALIZED, CAP, seed) for seed in range(5)]
+        means = np.mean([[row[2:4] for row in run] for run in runs], axis=0)
+        rows = [[name, *pair] for name, pair in zip(GENERALIZED, means, strict=True)]
+        print_table("SJAFFE, mean of five splits", ["method", "KL", "PyLDL KL"], rows)
+
+
+def slowest(options: Options) -> None:
+    print_table("With a longer cap", PEER_HEADER, learner_rows(options, "SJAFFE", ["LDL-DPM"], 120))
 
 
 def movie(options: Options) -> None:

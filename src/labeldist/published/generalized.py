@@ -153,7 +153,7 @@ class GLDBFGS(_GeneralizedRecipe, stored_as="gld-bfgs"):
     rest times the identity. ``correlation=0`` is squared error.
     """
 
-    ridge: float | str = 5.0
+    ridge: float | str = 8.0
     correlation: float = 0.5
     tol: float = 1e-6
 
