@@ -5,7 +5,7 @@ of its row. A row that leaves nothing to compare gives NaN, and is left out of t
 """
 
 import numpy as np
-from scipy import stats
+import scipy  # which loads scipy.stats, half a second, only when it is used
 
 from labeldist._base.errors import check_number
 from labeldist._base.types import Array
@@ -162,4 +162,4 @@ def _kendall_by_sorting(true: Array, predicted: Array) -> float:
     known = ~np.isnan(true)
     if known.sum() < 2:
         return np.nan
-    return float(np.nan_to_num(stats.kendalltau(true[known], predicted[known]).statistic))
+    return float(np.nan_to_num(scipy.stats.kendalltau(true[known], predicted[known]).statistic))

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import rankdata
 
 from labeldist._base.errors import InputError, check_choice, check_number
 from labeldist._base.types import Array, TableLike
+from labeldist._math.ranks import count_greater
 from labeldist._math.simplex import normalize
 from labeldist.metrics import Measure, get
 from labeldist.metrics.inputs import read_truth
@@ -97,7 +97,7 @@ class Truths:
             return normalize(ratings + ~ratings.any(axis=1, keepdims=True))
         ranks: Array = np.ones(self.shares.shape)
         if form.kind != "binary":
-            ranks = rankdata(-self.shares, method="min", axis=1)
+            ranks = count_greater(self.shares) + 1.0
         if form.kind == "tiers":
             ranks = 1.0 + np.searchsorted(np.cumsum(form.sizes[::-1]), ranks)
         orders = Orders.from_ranks(ranks * self.relevant, form.kind != "ranks")

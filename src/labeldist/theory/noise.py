@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import combinations
 
 import numpy as np
-from scipy import stats
+import scipy  # which loads scipy.stats, half a second, only when it is used
 from scipy.special import rel_entr
 
 from labeldist._base.errors import check_number
@@ -42,8 +42,9 @@ def noise_floor(
     if true.size * math.comb(votes + m - 1, m - 1) <= _EXACT_CELLS:
         outcomes = _tallies(votes, m)
         counts, true = np.tile(outcomes, (n, 1)), np.repeat(true, len(outcomes), axis=0)
-        log_chance = np.sum(stats.poisson.logpmf(counts, true * votes), 1)  # given their total
-        chance = np.exp(log_chance - stats.poisson.logpmf(votes, votes))
+        poisson = scipy.stats.poisson
+        log_chance = np.sum(poisson.logpmf(counts, true * votes), 1)  # given their total
+        chance = np.exp(log_chance - poisson.logpmf(votes, votes))
         return measure.of(Annotations.exact(counts / votes), true, chance)
     true = np.repeat(true, -(-_EXACT_CELLS // true.size), axis=0)
     counts = np.random.default_rng(random_state).multinomial(votes, normalize(true))
@@ -88,7 +89,7 @@ def plausible_truths(
 
 def _sum_of_binomial_means(true: Array, votes: int, measure: Measure) -> float:
     counts, shares = (each.ravel() for each in np.meshgrid(np.arange(votes + 1), true))
-    chance = np.asarray(stats.binom.pmf(counts, votes, np.minimum(shares, 1)))
+    chance = np.asarray(scipy.stats.binom.pmf(counts, votes, np.minimum(shares, 1)))
     seen, shares = counts[chance > 0, None] / votes, shares[chance > 0, None]
     terms = rel_entr(seen, shares)[:, 0] if measure.name == "kl" else measure.formula(seen, shares)
     return float(chance[chance > 0] @ terms) / len(true)
