@@ -250,6 +250,16 @@ def test_full_rows_keep_their_shares_and_calibrate_the_rest(name, reduce):
         assert_allclose(model.transform(X, y, row_target=kinds), helped, atol=1e-5)
 
 
+def test_empty_sparse_columns_change_nothing_and_cost_no_parameters():
+    words = sparse.random_array((300, 400), density=0.02, rng=0, format="csr")
+    wide = sparse.hstack([sparse.csr_array((300, 5000)), words], format="csr")
+    narrow_model, wide_model = (
+        enhancer("LEVI", max_iter=10).fit(part, L) for part in (words, wide)
+    )
+    assert wide_model.parameters_.size == narrow_model.parameters_.size
+    assert_allclose(wide_model.transform(wide, L), narrow_model.transform(words, L), atol=1e-6)
+
+
 def test_frames_keep_their_names_and_index():
     index = pd.Index(np.arange(30) * 2)
     features = pd.DataFrame({"size": X[:30, 0], "kind": ["a", "b", "c"] * 10}, index)

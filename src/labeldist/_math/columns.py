@@ -10,6 +10,6 @@ from labeldist._base.types import Array, Matrix
 
 def beside(X: Matrix, columns: Sequence[Array]) -> Matrix:
     """Return ``X`` with more columns on its right; sparse features stay sparse."""
-    if sparse.issparse(X):
-        return sparse.hstack([X, *map(sparse.csr_array, columns)], format="csr")
-    return np.hstack([X, *columns])
+    if isinstance(X, np.ndarray):
+        return np.hstack([X, *columns])
+    return sparse.hstack([X, *map(sparse.csr_array, columns)], format="csr")

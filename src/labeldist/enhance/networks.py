@@ -33,6 +33,9 @@ class NetworkEnhancer(BatchTrained, Enhancer):
 
     def _fit(self, X: Matrix, logical: Logical, weight: Array) -> Array:
         self._check_settings()
+        # Adam would spend most of each step on the weights of words that never occur.
+        self.columns_ = None if isinstance(X, np.ndarray) or not X.nnz else np.unique(X.indices)
+        given, X = X, self._used(X)
         chain, rng = self._chain(X.shape[1], logical.level.shape[1]), self._rng()
         chain.check_size(type(self).__name__)
         self.total_weight_ = float(weight.sum())
@@ -44,15 +47,19 @@ class NetworkEnhancer(BatchTrained, Enhancer):
             return self._loss(chain, point, features, marks, w, rng)
 
         self.parameters_ = self._descend(loss, chain.initial(rng), X, weight, rng)
-        return self._shares(X, logical)
+        return self._shares(given, logical)
 
     def _shares(self, X: Matrix, logical: Logical) -> Array:
+        X = self._used(X)
         chain, point = self._chain(X.shape[1], len(self.labels_)), self.parameters_.astype(float)
         ordered = self._ordered(logical)
         if not self._reads_labels:
             ordered = replace(ordered, level=np.zeros_like(ordered.level))  # one vector a row
         shares = ordered.average(lambda rows, L: self._decode(chain, point, X[rows], L))
         return shares[:, np.argsort(self.label_order_)]
+
+    def _used(self, X: Matrix) -> Matrix:
+        return X if self.columns_ is None else X[:, self.columns_]
 
     def _ordered(self, logical: Logical) -> Logical:
         return Logical(logical.level[:, self.label_order_], logical.rate[self.label_order_])

@@ -17,6 +17,7 @@ from labeldist.enhance.base import Enhancer
 from labeldist.enhance.logical import Logical
 
 _BYTES_PER_EDGE = 80
+_MOST_NEIGHBORS = 30
 _JITTER = 1e-4
 _TOLERANCE = 1e-9
 
@@ -83,9 +84,9 @@ class ManifoldLearning(Enhancer, stored_as="manifold-learning"):
     """Shares from the F that minimises ‖F − BF‖² + ridge·‖F‖² and stays ``margin`` clear of 0.
 
     A relevant label's score is at least ``margin`` and an irrelevant one's at most its negative.
-    B rebuilds each row's features from ``n_neighbors`` others; None takes one for each label.
-    The shares are in proportion to sigmoid(F), or to exp(F) without ``squash``. Nothing bounds F
-    from above, so the latter can give one label nearly everything.
+    B rebuilds each row's features from ``n_neighbors`` others; None takes one for each label,
+    up to 30. The shares are in proportion to sigmoid(F), or to exp(F) without ``squash``. Nothing
+    bounds F from above, so the latter can give one label nearly everything.
     """
 
     n_neighbors: int | None = None
@@ -101,18 +102,20 @@ class ManifoldLearning(Enhancer, stored_as="manifold-learning"):
         check_number("ridge", self.ridge)
         check_number("max_iter", self.max_iter, 1, whole=True)
         n, m = logical.mean.shape
-        k = m if self.n_neighbors is None else self.n_neighbors
+        k = min(m, _MOST_NEIGHBORS) if self.n_neighbors is None else self.n_neighbors
         rebuild = lle_weights(X, _neighbors(X, k, self._rng()))
         share = weight / weight.mean()
         residual = sparse.diags_array(np.sqrt(share)) @ (sparse.eye_array(n) - rebuild)
-        hessian = sparse.csr_array(residual.T @ residual + sparse.diags_array(self.ridge * share))
         edge = self.margin * (2 * logical.mean - 1)
         free = np.isnan(logical.level) | (edge == 0)
         low = np.where(free | (edge < 0), -np.inf, edge)
         high = np.where(free | (edge > 0), np.inf, edge)
 
         def objective(flat: Array) -> tuple[float, Array]:
-            gradient = (hessian @ flat.reshape(n, m)).ravel()
+            scores = flat.reshape(n, m)
+            gradient = (
+                residual.T @ (residual @ scores) + self.ridge * share[:, None] * scores
+            ).ravel()
             return flat @ gradient / 2, gradient
 
         solution = optimize.minimize(

@@ -60,7 +60,8 @@ class _StickMixture(Loss):
     citation="Wang et al., 2026, as implemented in PyLDL 0.1.2",
     summary="A Dirichlet process mixture of Dirichlet regressions, with gates on the features.",
     departures="A slice sweep, on at most 2,000 rows, follows every 25 of Adam's 500 steps; PyLDL "
-    "takes 10,000 steps with next to no ridge. A zero share is read as one below 0.001.",
+    "takes 10,000 steps with next to no ridge. A zero share is read as one below 0.001. "
+    "The source's strength=3 flattens predictions; strength='auto' tunes it.",
 )
 class LDLDPM(AlternatingRecipe, stored_as="ldl-dpm"):
     """The mean of Σ_k gate_k(x)·Dir(strength·normalised softplus(xΘ_k)).

@@ -119,7 +119,7 @@ class LDLDA(BatchTrained, DistributionModel, stored_as="ldl-da"):
         largest = data if source is None or len(source) < len(data) else source
         spread = largest.annotations.loss(np.tile(largest.mean, (len(largest), 1)))
         for weights in chain.weights(decay):
-            weights[:] = self.ridge * max(largest.weight @ spread, 0) ** 0.5 / largest.weight.sum()
+            weights[:] = self.ridge * np.sqrt(abs(largest.weight @ spread)) / largest.weight.sum()
         truth = data.annotations.expected.astype(np.float32)
         point = chain.initial(rng, np.log(np.maximum(self.mean_, 1e-7)))
 

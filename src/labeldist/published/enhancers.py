@@ -78,7 +78,7 @@ publish(
     citation=_XU,
     summary="Scores that are locally linear, as the features are, and keep the labels' signs.",
     departures="Features are standardised, and scores pass through a sigmoid; squash=False gives "
-    "the source's softmax. L-BFGS-B on sparse matrices stops after 100 steps.",
+    "the source's softmax. L-BFGS-B stops after 100 steps, and there are at most 30 neighbours.",
 )(ManifoldLearning)
 
 publish(
@@ -110,23 +110,16 @@ def _part(name: str, role: Role, whole: str) -> Method:
     return method
 
 
-def _tuned(learner: str) -> dict[str, str]:
-    """LDL-LDM's own ridge is next to nothing, and Lu & Jia search for a better one."""
-    return {"ridge": "auto"} if describe(learner).name == "LDL-LDM" else {}
-
-
 def _transformation(enhancer: str, learner: str) -> Method:
     return Method(
         f"DT+{enhancer}+{learner}",
-        lambda: DatasetTransformation(
-            enhancer=get(enhancer), learner=get(learner, **_tuned(learner))
-        ),
+        lambda: DatasetTransformation(enhancer=get(enhancer), learner=get(learner)),
         citation=_LU,
         summary=f"Rankings become nested 0/1 labels, {enhancer} enhances them, and {learner} "
         "learns from the result.",
         departures="The nested sets start from the strongest label; the paper prints them from the "
         "weakest, which reverses the ranking. A ranking's enhanced rows are averaged into one. "
-        "LDL-LDM's ridge is tuned on held-out KL, not on rho.",
+        "A learner that tunes itself does so on held-out KL, not on rho.",
         family="dataset transformation",
     )
 
@@ -136,9 +129,7 @@ def _pipeline(name: str) -> Method | None:
     """Read DT+ENHANCER+LEARNER, and GT+LEARNER: the learner itself, for the ground truth."""
     head, *parts = (part.strip() for part in str(name).split("+"))
     if head.upper() == "GT" and len(parts) == 1:
-        learner = _part(parts[0], "learner", name)
-        settings = {**learner.settings, **_tuned(parts[0])}
-        return replace(learner, name=f"GT+{parts[0]}", aliases=(), settings=settings)
+        return replace(_part(parts[0], "learner", name), name=f"GT+{parts[0]}", aliases=())
     if head.upper() != "DT":
         return None
     if len(parts) != 2:
