@@ -23,7 +23,8 @@ Every learner with its default settings, on one seeded 70/30 split of each stand
 the true distributions. A fit that takes over {CAP_SECONDS} CPU seconds is stopped and ranked last.
 One split is a screen, not a verdict: SJAFFE's test rows number 64, and the Yeast features carry
 almost no signal. To settle a close call, run `labeldist compare` on the methods in question.
-Methods made for ordered labels, classification or noisy targets are not at their own task here.
+Methods made for ordered labels, classification or noisy targets are not at their own task here,
+and on distributions each DT method equals its learner.
 
 This page is the output of `python -m benchmarks leaderboard --data FOLDER`, where `FOLDER/ldl`
 holds the sets. It was run on one thread of an AMD EPYC."""
@@ -56,7 +57,8 @@ def page(found: ld.experiment.Comparison) -> str:
         if outcomes[data, name].error:
             return "cap" if outcomes[data, name].over_time else "failed"
         value = kl.loc[name, data]
-        text = f"{value:.{3 if kl.loc[BASELINE, data] > 0.3 else 4 if value > 0.02 else 5}f}"
+        size = kl.loc[BASELINE, data]
+        text = f"{value:.{3 if size > 0.3 else 4 if size > 0.02 else 5}f}"
         return Best(text) if value == kl[data].min() else text
 
     def seconds(name: str, data: str) -> str:
