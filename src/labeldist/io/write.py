@@ -129,7 +129,7 @@ def _spelled(column: pd.Series, spell: Callable[[Any], str]) -> list[str]:
     missing = spell(None)
     for at in np.flatnonzero(np.isnan(values)).tolist():
         texts[at] = missing
-    for at in np.flatnonzero(np.isinf(values)):
+    for at in np.flatnonzero(np.isinf(values)).tolist():
         texts[at] = spell(values[at].item())
     return texts
 

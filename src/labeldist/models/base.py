@@ -153,8 +153,8 @@ class AnnotatedEstimator(_Settings):
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _finite(self, X: TableLike, frame: pd.DataFrame | None, *, fitting: bool = False) -> Matrix:

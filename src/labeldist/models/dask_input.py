@@ -37,7 +37,7 @@ def delayed_chunks(X: TableLike, *others: TableLike) -> list[Any]:
                 "Give the target, weights and groups one row for each row of features."
             )
         blocks = array.rechunk((lengths, *[-1] * (array.ndim - 1))).to_delayed().ravel()
-        frame = given if is_dask(given) else as_frame(given)
+        frame: Any = given if is_dask(given) else as_frame(given)
         names = list(frame.columns) if hasattr(frame, "columns") else None
         pairs = zip(blocks, starts, strict=True)
         columns.append([dask.delayed(_named)(block, names, start) for block, start in pairs])

@@ -1,9 +1,10 @@
 """Weighing DRAM's draws by a scoring function, and learning its θ without collapse."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from labeldist._base.errors import InputError
 from labeldist._base.types import Array
@@ -61,8 +62,8 @@ class DrawWeights:
             gain = (weights * log_density).sum(axis=1) + _TEMPERATURE * entropy(weights)
             return _PRIOR * np.mean((theta - start) ** 2) - np.average(gain, weights=row_weight)
 
-        bounds = np.column_stack([start - 8, start + 8])
-        options = {"maxiter": 15, "ftol": 1e-5}
+        bounds = Bounds(start - 8, start + 8)
+        options: Any = {"maxiter": 15, "ftol": 1e-5}
         found = minimize(loss, self.theta, method="L-BFGS-B", bounds=bounds, options=options)
         return DrawWeights(self.function, found.x)
 

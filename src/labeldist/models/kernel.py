@@ -180,7 +180,7 @@ class KernelLDL(Learner, stored_as="kernel"):
             (t, np.where(held, lesson.folds, -1)) for t, held in zip(stretches, apart, strict=True)
         ]
         if len(pairs) > 1:
-            pairs.append((stretch_from(sum(products), rows.X), np.full(len(lesson), -1)))
+            pairs.append((stretch_from(np.sum(products, axis=0), rows.X), np.full(len(lesson), -1)))
         return pairs
 
     def _products(self, rows: "_Rows", stretch: Array | None, rng: np.random.Generator) -> Array:

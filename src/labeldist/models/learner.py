@@ -1,6 +1,6 @@
 """The base of learners that predict their own training rows as if they had not seen them."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class Learner(DistributionModel):
         data = merge_copies(data.with_features(gaps.apply(data.X)))[0]
         standardizer = Standardizer.fit(data.X, data.weight)
         self.study(Lesson.of(data.with_features(standardizer.apply(data.X)), self._rng()))
-        self.preparation_ = [gaps, standardizer]
+        self.preparation_: list[Any] = [gaps, standardizer]
 
     def study(self, lesson: Lesson) -> Array:
         """Fit on features that are prepared already, and return the held-out predictions."""

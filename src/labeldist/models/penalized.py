@@ -258,7 +258,7 @@ class PenalizedLinearModel(DistributionModel):
         if len(data):
             updated = copy.copy(self)  # a failed batch leaves the model as it was
             updated._add_batch(data)
-            vars(self).update(vars(updated))
+            self.__dict__.update(vars(updated))
         return self
 
     def _add_batch(self, data: TrainingSet) -> None:

@@ -104,7 +104,7 @@ class ExactRidge:
 def _inverse_cholesky(matrix: Tensor) -> Tensor | None:
     """Return L⁻¹, with L·Lᵀ = matrix, overwriting the matrix where the library can."""
     if isinstance(matrix, np.ndarray):
-        factorise, invert = get_lapack_funcs(("potrf", "trtri"), (matrix,))
+        factorise, invert = get_lapack_funcs(("potrf", "trtri"), (matrix,))  # type: ignore[misc]
         lower, failed = factorise(matrix.T, lower=True, overwrite_a=True)
         return None if failed else invert(lower, lower=True, overwrite_c=True)[0]
     import torch
@@ -139,7 +139,8 @@ class LowRankRidge:
             weights = np.linalg.solve(moments[:, : rank + 1] + penalty, moments[:, rank + 1 :])
             return projection @ weights[:-1], weights[-1]
 
-        total, tested = sum(sums.values()), np.flatnonzero(self.folds >= 0)
+        total: Tensor = sum(sums.values())
+        tested = np.flatnonzero(self.folds >= 0)
         held_out = np.empty((len(tested), self.Y.shape[1]))
         for fold in np.unique(self.folds[tested]):
             coef, intercept = fitted(total - sums[fold])
@@ -155,7 +156,8 @@ class LowRankRidge:
         projection = to_numpy(inverse_root(self._kernel_rows(self.landmarks)))
         r, sums = len(self.landmarks), {}
         for fold in np.unique(self.folds):
-            members, gram = np.flatnonzero(self.folds == fold), 0
+            members = np.flatnonzero(self.folds == fold)
+            gram: Tensor = 0
             for part in row_blocks(len(members), r, 1 << (21 if self.device == "cpu" else 26)):
                 rows = members[part]
                 block = self._kernel_rows(rows)
