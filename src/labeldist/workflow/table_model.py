@@ -78,7 +78,8 @@ class TableModel(DistributionModel, stored_as="table-model"):
         with self._undone_on_failure():
             data, inputs = self.prepare(X, annotations, sample_weight, groups, None)
             self.fit_checked(data)
-            self.remember(X, annotations, groups)
+            # Sparse columns are slow to gather, so they are not read a second time.
+            self.remember(inputs if self.encoder_ is None else X, annotations, groups)
             if self.folds:
                 self.validate(inputs, data)
         return self
