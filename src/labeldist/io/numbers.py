@@ -38,7 +38,8 @@ _WORDS |= {
 PLAIN = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _WRITTEN = re.compile(
     r"(?P<sign>[-+]?)(?:(?P<currency>[$€£¥₹]) ?(?P<late_sign>-?))?"
-    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?(?:\.(?![^\W\d_]))?)"  # 1.png is no number
+    r"(?P<exponent>[eE][-+]?\d+)?"
     r" ?(?P<unit>[%$€£¥₹]|(?:°|[^\W\d_])(?:[^\W\d_]|/){0,9})?"
 )
 _WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d*)?")
