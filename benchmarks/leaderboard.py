@@ -26,8 +26,8 @@ almost no signal. To settle a close call, run `labeldist compare` on the methods
 Methods made for ordered labels, classification or noisy targets are not at their own task here,
 and on distributions each DT method equals its learner.
 
-This page is the output of `python -m benchmarks leaderboard --data FOLDER`, where `FOLDER/ldl`
-holds the sets. It was run on one thread of an AMD EPYC."""
+`python -m benchmarks leaderboard --data FOLDER` prints this page, where `FOLDER/ldl` holds the
+sets. It takes about 8 CPU minutes. The times are for one thread of an AMD EPYC."""
 
 
 def run(options: Options) -> None:
