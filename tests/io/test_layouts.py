@@ -225,3 +225,33 @@ def test_a_data_frame_takes_the_same_path():
     table = load_table(frame, TableSpec(labels="y", target="ranks"), ReadOptions(na="-999"))
     assert_array_equal(table.features, [[1.5, 1], [2.5, NAN]])
     assert frame["n"].tolist() == [1, -999]
+
+
+@pytest.mark.parametrize(
+    ("labels", "target", "left_out"),
+    [
+        ("n", "counts", ["share", "pct", "tenth", "rank"]),
+        ("share", "distribution", ["n", "pct", "tenth", "rank"]),
+        ("rank", "ranks", ["share", "pct", "tenth"]),
+    ],
+)
+def test_the_annotation_in_another_form_is_left_out_and_its_causes_stay(
+    labels, target, left_out, load
+):
+    rng = np.random.default_rng(0)
+    causes = rng.random((90, 3))
+    counts = rng.multinomial(rng.integers(500, 900, 90), causes**3 / (causes**3).sum(1)[:, None])
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    ranks = 1 + (counts[:, None, :] > counts[:, :, None]).sum(axis=2)
+    forms = {"n": counts, "share": shares, "pct": (100 * shares).round(), "rank": ranks}
+    forms |= {"tenth": (100 * shares).round(1), "cause": causes}
+    if target == "ranks":  # counts with other totals could be any amounts, such as prices
+        del forms["n"]
+    columns = {
+        f"{form}_{pet}": values[:, at].tolist()
+        for form, values in forms.items()
+        for at, pet in enumerate(["cat", "dog", "hen"])
+    }
+    table = load(json.dumps(columns), "t.json", labels=f"{labels}_*", target=target)
+    assert list(table.features) == ["cause_cat", "cause_dog", "cause_hen"]
+    assert {name.partition("_")[0] for name in table.left_out} == set(left_out)

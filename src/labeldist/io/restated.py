@@ -4,6 +4,7 @@ As features they would give a perfect score in testing, and be unknown for any n
 """
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -29,14 +30,18 @@ def find_restated(
     if len(rows) < 5 or features.shape[1] * labels.shape[1] > _MOST_PAIRS:
         return {}, []
     features, values, names = features.take(rows), values[rows], labels.columns.tolist()
-    found = _equal_numbers(features.select_dtypes("float"), _summaries(values, names, target))
+    numbers = features.select_dtypes("float")
+    found = _equal_numbers(numbers, _summaries(values, names, target))
     strength = (
         np.where(values > 0, -values, -np.inf) if target == "ranks" else np.nan_to_num(values)
     )
+    for family in _families(numbers.columns, names):
+        if why := _other_form(numbers[family].to_numpy(dtype=float), strength, target):
+            found = dict.fromkeys(family, why) | found
     is_top = strength == strength.max(axis=1, keepdims=True)
     is_named = (values > 0) if target != "ranks" else np.ones_like(is_top)
     notes = []
-    numbers = features.select_dtypes("float").iloc[:200]
+    numbers = numbers.iloc[:200]
     fractional = numbers.columns[(numbers.fillna(0).to_numpy(dtype=float) % 0.5 != 0).any(axis=0)]
     whole = features.columns.difference(fractional, sort=False)
     for name in whole if len(rows) >= _FEWEST_ROWS else ():
@@ -89,16 +94,68 @@ def _summaries(values: Array, names: list[str], target: str) -> list[tuple[str, 
 def _equal_numbers(numbers: pd.DataFrame, derived: list[tuple[str, Array]]) -> dict[str, str]:
     block = np.nan_to_num(numbers.to_numpy(dtype=float))
     means = (block / len(block)).sum(axis=0)
+    rounding = _rounding(block[:200])
     sure: dict[str, str] = {}
     maybe: dict[str, str] = {}
     for why, values in derived:
-        tolerance = min(_ROUNDING, values.std() / 20)
+        spread, peak = values.std(), values.argmax()
+        tolerance = np.maximum(min(_ROUNDING, spread / 20), rounding * (rounding < spread / 4))
         varied = len(values) - np.unique(values, return_counts=True)[1].max()
         could_be_chance = varied < 4 or (len(values) < _FEWEST_ROWS and len(set(values)) < 5)
-        for at in np.flatnonzero(np.abs(means - values.mean()) <= tolerance):
-            if np.abs(block[:, at] - values).max() <= tolerance:
+        apart = np.maximum(np.abs(means - values.mean()), np.abs(block[peak] - values[peak]))
+        for at in np.flatnonzero(apart <= tolerance):
+            if np.abs(block[:, at] - values).max() <= tolerance[at]:
                 (maybe if could_be_chance else sure).setdefault(numbers.columns[at], why)
     return maybe | sure if len(sure) > 1 else sure  # a rare label's copy comes with the others
+
+
+def _rounding(block: Array) -> Array:
+    """Return how far each column may have moved when it was rounded to the digits that it shows."""
+    moved = np.zeros(block.shape[1])
+    with np.errstate(over="ignore"):
+        for digits in (3, 2, 1, 0):
+            moved[(np.abs(block - block.round(digits)) < 1e-9).all(axis=0)] = 0.51 / 10**digits
+    return moved
+
+
+def _families(columns: pd.Index, names: list[str]) -> Iterator[list[str]]:
+    """Yield the sets of columns that are named after the labels, as n_cat is after share_cat."""
+    by_words = {re.sub(r"[ .:]+", " ", fold(name)): name for name in columns}
+    own = stems(names)
+    for words in by_words:
+        before, found, after = f" {words} ".partition(f" {own[0]} ")
+        if found:
+            family = [by_words.get(f"{before} {stem} {after}".strip()) for stem in own]
+            if all(family):
+                yield [name for name in family if name]
+
+
+def _other_form(block: Array, strength: Array, target: str) -> str | None:
+    """Say how a column for each label gives the annotation in another form, if it does."""
+    block = np.nan_to_num(block)
+    totals = block.sum(axis=1, keepdims=True)
+    if len(block) < _FEWEST_ROWS or block.min() < 0 or not totals.all():
+        return None
+    is_whole = (block % 1 == 0).all()
+    if is_whole and target not in ("ranks", "binary"):
+        shares = strength / np.abs(strength).sum(axis=1, keepdims=True)
+        if np.abs(block / totals - shares).max() <= min(2 * _ROUNDING, shares.std(0).max() / 4):
+            return "it is the count behind a share"
+    if block.min() >= 1 and block.max() <= block.shape[1] and _same_order(-block, strength):
+        return "it is a label's rank"
+    is_shares = np.ptp(totals) <= 0.05 * totals.max()
+    if is_shares and target in ("ranks", "binary") and _same_order(block, strength):
+        return "it is the share behind the annotation"
+    return None
+
+
+def _same_order(ours: Array, theirs: Array) -> bool:
+    """Tell whether no row reverses two labels, among rows too many and too varied for chance."""
+    order = np.lexsort((ours, theirs), axis=1)
+    steps = np.diff(np.take_along_axis(ours, order, axis=1), axis=1)
+    commonest = np.unique(order, axis=0, return_counts=True)[1].max()
+    unusual = len(order) - commonest
+    return bool((steps >= 0).all() and np.count_nonzero(steps) >= 100 and unusual >= _FEWEST_ROWS)
 
 
 def _labels_named(column: pd.Series, names: list[str], is_top: Array) -> Array | None:
