@@ -276,3 +276,16 @@ class CheckedDRAM(_AnyTarget, ld.DRAM):
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("model", [ld.MaxEnt(alpha=0.01), ld.TableModel(model="mean", folds=0)])
+def test_frames_that_name_the_same_rows_in_different_orders_are_refused(model):
+    features = pd.DataFrame(X, columns=["a", "b", "c"], index=np.arange(len(X)) + 1)
+    shares = pd.DataFrame(D, index=features.index)
+    with pytest.raises(ld.InputError, match=r"y\.loc\[X\.index\]"):
+        clone(model).fit(features, shares[::-1])
+    fitted = clone(model).fit(features, shares)
+    with pytest.raises(ld.InputError, match="different orders"):
+        fitted.score(features, shares[::-1])
+    by_position = clone(model).fit(features[::-1], pd.DataFrame(D[::-1]))
+    assert_allclose(by_position.predict(features), fitted.predict(features), atol=1e-4)

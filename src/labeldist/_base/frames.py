@@ -35,6 +35,23 @@ def select_columns(frame: pd.DataFrame, names: Any, role: str) -> pd.DataFrame:
     return frame[names]
 
 
+def check_same_order(X: object, y: object) -> None:
+    """Refuse two pandas frames that name the same rows in different orders.
+
+    Rows are paired by position. An index that only counts from 0 names nothing, and passes.
+    """
+    if not (isinstance(X, pd.DataFrame) and isinstance(y, pd.DataFrame)):
+        return
+    counted = pd.RangeIndex(len(X))
+    if len(X) != len(y) or X.index.equals(y.index) or any(map(counted.equals, (X.index, y.index))):
+        return
+    if X.index.nlevels == y.index.nlevels and X.index.is_unique and X.index.isin(y.index).all():
+        raise InputError(
+            "The features and the target have the same index in different orders, but rows are "
+            "paired by position. Line them up with y.loc[X.index]."
+        )
+
+
 def check_unique_columns(frame: pd.DataFrame, role: str) -> None:
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()].unique()

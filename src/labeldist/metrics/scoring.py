@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from labeldist._base.errors import check_choice
+from labeldist._base.frames import check_same_order
 from labeldist._base.types import Array, TableLike
 from labeldist.metrics import inputs, registry
 from labeldist.metrics.measure import Measure, NothingToJudgeError
@@ -86,6 +87,7 @@ def truth_and_predictions(
     model: Any, X: TableLike, y: TableLike, target: str | None = None, row_target: TableLike = None
 ) -> tuple[Annotations, Array]:
     """Read ``y`` as the model reads its target, and predict ``X``. Both come back checked."""
+    check_same_order(X, y)
     predictions = model.predict(X)
     final = final_model(model)
     if hasattr(final, "annotations"):

@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 
 from labeldist._base.cluster import is_dask
 from labeldist._base.errors import InputError, TargetError, check_choice, import_extra, nearest
-from labeldist._base.frames import as_frame, check_unique_columns, select_columns
+from labeldist._base.frames import as_frame, check_same_order, check_unique_columns, select_columns
 from labeldist._base.storable import storable
 from labeldist._base.types import Array, Matrix, TableLike
 from labeldist._math.scaling import compact
@@ -125,6 +125,7 @@ class AnnotatedEstimator(_Settings):
     def _read_columns(
         self, X: TableLike, y: TableLike, row_target: TableLike = None
     ) -> tuple[Matrix, Annotations]:
+        check_same_order(X, y)
         annotations = self._parse(y, None, row_target)
         frame, encoder = as_frame(X), None
         if frame is not None:
@@ -274,6 +275,7 @@ class DistributionModel(RegressorMixin, AnnotatedEstimator):
         """Return −KL, or Spearman's rho for ranks, or per-row AUC for 0/1. Higher is better."""
         from labeldist.metrics import default_score
 
+        check_same_order(X, y)
         annotations = self.annotations(y, target, row_target)
         return default_score(annotations, self.predict_checked(self.features(X)), sample_weight)
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from labeldist._base.errors import InputError, check_number
-from labeldist._base.frames import as_frame, select_columns
+from labeldist._base.frames import as_frame, check_same_order, select_columns
 from labeldist._base.types import Array, Matrix, TableLike
 from labeldist.features import TableEncoder, cells
 from labeldist.io.spec import TableSpec
@@ -74,6 +74,7 @@ class TableModel(DistributionModel, stored_as="table-model"):
     ) -> Self:
         """Learn from all rows, then cross-validate the whole fit."""
         self.learner()  # a mistyped setting is refused before any work
+        check_same_order(X, y)
         annotations = self._parse(y, None, row_target)
         with self._undone_on_failure():
             data, inputs = self.prepare(X, annotations, sample_weight, groups, None)
