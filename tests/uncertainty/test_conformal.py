@@ -129,3 +129,14 @@ def test_mistakes(echo, draw):
         ld.Conformal(echo, 90).calibrate(*draw(20))
     with pytest.raises(ValueError, match="independent rows"):
         ld.Conformal(echo, confidence=0.9).calibrate(*draw(20), groups=range(20))
+
+
+@pytest.mark.parametrize(
+    ("target", "claim"), [("ranks", "that a ranking allows"), ("binary", "0 on the unmarked")]
+)
+def test_intervals_from_cheap_rows_claim_only_what_those_rows_show(target, claim):
+    data = ld.datasets.generate(80, target=target)
+    model = ld.MaxEnt(target=target, alpha=0.1).fit(data.X[:40], data.y[:40])
+    said = str(ld.Conformal(model).calibrate(data.X[40:], data.y[40:]))
+    assert claim in said
+    assert "true shares" not in said

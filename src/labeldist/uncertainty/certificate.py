@@ -244,7 +244,7 @@ def _against(rows: HeldOut, at_worst: bool, convex: bool) -> str:
     if rows.truth.is_order.any():
         return "the annotations"
     carries_over = convex and rows.truth.kinds == ("counts",)
-    return observed(rows.truth) + ", and so against the true shares," * carries_over
+    return observed(rows.truth) + " (and so against the true shares)" * carries_over
 
 
 def _assumptions(rows: HeldOut, judged: Array, at_worst: bool) -> tuple[str, ...]:

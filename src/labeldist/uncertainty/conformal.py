@@ -106,7 +106,7 @@ class Conformal(BaseEstimator):
             levels.least_reaching(each, rows.weights, needed) for each in np.atleast_2d(radii.T)
         ]
         self.radius_ = found[0] if self.joint else np.array(found)
-        self.covers_ = "the true shares" if widened else observed(rows.truth)
+        self.covers_ = observed(rows.truth, widened)
         self.labels_, self.n_units_ = rows.truth.labels, rows.n_units
         self._calibrate_sets(rows)
         return self

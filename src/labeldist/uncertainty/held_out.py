@@ -96,17 +96,17 @@ class HeldOut:
         return varied and np.allclose(self.truth.mean(), model.mean_, rtol=1e-11, atol=0)
 
 
-def observed(truth: Annotations) -> str:
+def observed(truth: Annotations, behind_votes: bool = False) -> str:
     """Name what the rows show, which is all that a guarantee on them is about."""
-    counted = truth.votes > 0
-    if not counted.any():
-        return "the true shares"
-    votes = truth.votes[counted]
-    least, most = votes.min(), votes.max()
-    amount = f"{least:,.0f}" if least == most else f"{least:,.0f} to {most:,.0f}"
-    frequencies = f"the frequencies of {amount} vote{'s' * int(most > 1)}"
-    return (
-        frequencies
-        if truth.kinds == ("counts",)
-        else f"{frequencies} or, without votes, the true shares"
-    )
+    shown = []
+    if (votes := truth.votes[truth.votes > 0]).size and not behind_votes:
+        least, most = votes.min(), votes.max()
+        amount = f"{least:,.0f}" if least == most else f"{least:,.0f} to {most:,.0f}"
+        shown.append(f"the frequencies of {amount} vote{'s' * int(most > 1)}")
+    if behind_votes or {"distribution", "scores"} & set(truth.kinds):
+        shown.append("the true shares")
+    if "ranks" in truth.kinds:
+        shown.append("all shares that a ranking allows")
+    if "binary" in truth.kinds:
+        shown.append("all shares that are 0 on the unmarked labels")
+    return " or ".join(shown)

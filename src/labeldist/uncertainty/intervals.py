@@ -50,7 +50,7 @@ def radii_needed(
             votes = np.where(part.votes > 0, part.votes, np.inf)[:, None]
             noise = np.sqrt(np.log(2 * (m if joint else 1) / vote_risk) / (2 * votes))
             low, high = np.maximum(low - noise, 0), np.minimum(high + noise, 1)
-        shares = np.asarray(predicted[rows], order="F" if np.isfortran(low) else "C")
+        shares = np.asarray(predicted[rows], order="F" if low.flags.fnc else "C")
         gaps = np.maximum(high - shares, shares - low)
         gaps /= half_widths(shares, shape)
         radii[rows] = row_max(gaps) if joint else gaps

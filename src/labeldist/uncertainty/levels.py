@@ -21,7 +21,7 @@ def check_level(setting: str, level: Any) -> None:
     if isinstance(level, Real) and 0 < float(level) < 1:
         return
     is_percent = isinstance(level, Real) and 1 < float(level) < 100
-    example = f"{float(level) / 100:g} for {level}%" if is_percent else "0.9"
+    example = f"{float(level) / 100:g} for {float(level):g}%" if is_percent else "0.9"
     raise InputError(f"{setting}={level!r} must lie strictly between 0 and 1, such as {example}.")
 
 
