@@ -211,12 +211,13 @@ def test_a_mistake_gets_one_message_and_leaves_the_output_alone(run, line, words
     for name, text in BAD_FILES.items():
         Path(name).write_text(text)
     Path("cut.ldist").write_bytes(Path("m.ldist").read_bytes()[:2000])
-    Path("out.csv").write_text("precious")
+    output = Path("out.ldist" if line.startswith("fit") else "out.csv")
+    output.write_text("precious")
     before = set(Path().iterdir())
-    code, out, err = run(f"{line} -o out.csv")
+    code, out, err = run(f"{line} -o {output}")
     assert (code, out, err.count("Error: ")) == (2, "", 1)
     assert [word for word in words if word not in err] == [], err
-    assert Path("out.csv").read_text() == "precious"
+    assert output.read_text() == "precious"
     assert set(Path().iterdir()) == before
 
 
@@ -256,3 +257,37 @@ def test_vowels_of_new_speakers(run, shared_data):
     found = json.loads(run("evaluate v test.csv --json").out)
     assert found["measures"]["kl"] <= 0.17
     assert found["baseline"]["kl"] == pytest.approx(2.37, abs=0.01)
+
+
+@pytest.mark.parametrize("command", [FIT, "report m.ldist train.csv"])
+def test_a_model_or_a_report_never_replaces_a_table(command, run):
+    before = Path("test.csv").read_bytes()
+    result = run(f"{command} -o test.csv")
+    assert result.code == 2
+    assert "named like a table" in result.err
+    assert Path("test.csv").read_bytes() == before
+
+
+def test_a_target_given_as_a_setting_is_not_silently_dropped(run):
+    result = run(f"{FIT} --set target=scores -o other.ldist")
+    assert result.code == 2
+    assert "--target scores" in result.err
+
+
+def test_rankings_read_as_votes_get_a_warning(run):
+    table = votes(40, 0)
+    table[LABELS] = table[LABELS].rank(axis=1, method="first")
+    table.to_csv("train.csv", index=False)
+    result = run(f"{FIT} --folds 0 -o other.ldist")
+    assert result.code == 0
+    assert result.err.count("If these are ranks, use --target ranks.") == 1
+
+
+def test_a_model_of_the_marks_in_a_matrix_file_is_judged_on_the_shares_beside_them(run):
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    shares = softmax(X, axis=1)
+    np.savez("both.npz", features=X, logicalLabel=shares > 0.2, labelDistribution=shares)
+    assert run("fit both.npz --target binary --model maxent --folds 0 -o b.ldist").code == 0
+    predicted = run("predict b.ldist both.npz").frame().to_numpy()
+    found = json.loads(run("evaluate b.ldist both.npz --target distribution --json").out)
+    assert_allclose(found["measures"]["kl"], rel_entr(shares, predicted).sum(axis=1).mean())

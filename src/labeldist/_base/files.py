@@ -11,6 +11,8 @@ from labeldist._base.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".arff", ".mat")
+
 
 def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
     """Refuse, before any work, an output path that cannot be written or is one of the inputs."""
@@ -27,6 +29,15 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
             and path.samefile(source)
         ):
             raise InputError(f"{path} is also an input. Choose another name for the output.")
+
+
+def check_not_a_table(path: PathLike, what: str, suffix: str) -> None:
+    """Refuse to write ``what`` under a table's name: that is a slip, and may destroy data."""
+    if Path(str(path).casefold().removesuffix(".gz")).suffix in _TABLE_SUFFIXES:
+        raise InputError(
+            f"{path} is named like a table, but the output is {what}. "
+            f"Give a name that ends in {suffix}."
+        )
 
 
 @contextmanager

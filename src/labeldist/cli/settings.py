@@ -14,5 +14,7 @@ def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
         name, _, value = (part.strip() for part in pair.partition("="))
         if not (name and value):
             raise InputError(f"--set {pair} must be written NAME=VALUE, as in --set alpha=0.01.")
+        if name == "target":
+            raise InputError(f"The kind of target has a flag of its own. Give --target {value}.")
         settings[name.replace("-", "_")] = parse_value(value)
     return settings

@@ -134,9 +134,10 @@ def _find_columns(sheet: Sheet, names: Sequence[str], spec: TableSpec) -> dict[s
     if missing:
         spare = sheet.frame.columns.difference(list(sources.values()))
         hint = nearest(missing[0], spare) if 0 < len(spare) < 1000 else ""
+        fix = hint if hint.startswith("Did") else "Add what is missing, or give --join."
         raise InputError(
             f"{sheet.source} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}, which "
-            f"the model needs. {hint if hint.startswith('Did') else 'Add it, or give --join.'}"
+            f"the model needs. {fix}"
         )
     for key, columns in sheet.matrices.items():
         in_part = spec.ignore or set(spec.features) - {key} or columns[-1] in spec.label_columns

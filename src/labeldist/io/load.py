@@ -295,6 +295,8 @@ def _with_defaults(spec: TableSpec, sheet: Sheet) -> TableSpec:
     """Fill in the roles that the file's format states, unless the user has named other labels."""
     stated = sheet.defaults
     columns = sheet.names.match_all(spec.labels)
+    if stated.labels and _marks_for_shares(spec, sheet, columns):
+        return replace(spec, labels=stated.labels)
     if spec.kinds is not None and (columns or not stated.labels):
         return spec
     if columns and stated.labels and not set(columns) <= set(sheet.names.match_all(stated.labels)):
@@ -304,6 +306,14 @@ def _with_defaults(spec: TableSpec, sheet: Sheet) -> TableSpec:
     names = ("labels", "target", "unranked", "weight")
     filled = {name: getattr(spec, name) or getattr(stated, name) for name in names}
     return replace(spec, layout=stated.layout if spec.layout == "auto" else spec.layout, **filled)
+
+
+def _marks_for_shares(spec: TableSpec, sheet: Sheet, columns: list[str]) -> bool:
+    """Tell whether shares are asked for, while the matrix that was trained on holds 0/1 labels."""
+    if not (sheet.matrices and spec.label_columns and columns and spec.target == "distribution"):
+        return False
+    marks = sheet.frame[columns].to_numpy()
+    return bool(np.isin(marks, (0, 1)).all() and (marks.sum(axis=1) > 1).any())
 
 
 def _blank_out(sheet: Sheet, marks: Sequence[str]) -> Sheet:

@@ -1,5 +1,6 @@
 """Check that the cells of a target fit their stated kind, and say why when they do not."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -104,7 +105,8 @@ def _array_numbers(y: TableLike) -> Array:
 def _refuse_one_label() -> NoReturn:
     raise TargetError(
         "The target has one column, but a distribution needs a column for each of at least two "
-        "labels. If it is the share of one of two labels, give both: np.column_stack([y, 1 - y])."
+        "labels. If it is the share of one of two labels, give both: np.column_stack([y, 1 - y]). "
+        "If it names each row's label, labeldist.targets.from_label makes the columns."
     )
 
 
@@ -150,9 +152,10 @@ def check_distribution(cells: Cells, missing: str | None) -> Array:
     wrong = np.flatnonzero(~(fits | leaves_rest))
     if wrong.size:
         row = int(wrong[0])
+        wanted = total if fits.any() else "1 or 100"
         raise TargetError(
             f"The shares of {row_name(cells.index, row)} (columns "
-            f"{listing(cells.labels.tolist())}) add up to {sums[row]:.4g}, not {total} "
+            f"{listing(cells.labels.tolist())}) add up to {sums[row]:.4g}, not {wanted} "
             f"(rows like this: {wrong.size}). "
             f"{cells.other_kind('distribution')}Otherwise correct the row."
         )
@@ -180,6 +183,12 @@ def check_counts(cells: Cells) -> Array:
         "Weighted votes are target='scores'.",
         stated="counts",
     )
+    if len(cells.values) >= 20 and cells.values.shape[1] > 2 and _all_places(cells.values, 1):
+        warnings.warn(
+            f"Every row holds each of 1 to {cells.values.shape[1]} once. Read as votes, the "
+            "largest number is the best. If these are ranks, use target='ranks' (--target ranks).",
+            stacklevel=2,
+        )
     counts = np.fmax(cells.values, 0)
     return np.rint(counts, out=counts)
 
@@ -199,7 +208,7 @@ def check_ranks(cells: Cells, unranked: str | None) -> Array:
     """Return ranks with 0 for irrelevant, NaN for unknown and m + 1 for below the ranked ones."""
     ranks = cells.values
     m = ranks.shape[1]
-    if _zero_based(ranks):
+    if _all_places(ranks, 0):
         raise TargetError(
             f"Every row holds each of 0 to {m - 1} once ({row_name(cells.index, 0)}, columns "
             f"{listing(cells.labels.tolist())}), so the ranks look zero-based. Here 1 is best and "
@@ -226,8 +235,9 @@ def check_ranks(cells: Cells, unranked: str | None) -> Array:
     return np.where(empty, (m + 1) * below, ranks)
 
 
-def _zero_based(ranks: Array) -> bool:
-    places = np.arange(ranks.shape[1])
+def _all_places(ranks: Array, first: int) -> bool:
+    """Tell whether every row holds each place once, counted from ``first``."""
+    places = first + np.arange(ranks.shape[1])
     return all((np.sort(rows, axis=1) == places).all() for rows in (ranks[:1], ranks))
 
 

@@ -59,7 +59,7 @@ class Truths:
         """Take uniform degrees, or else the rows of a pilot study."""
         if pilot is None:
             if n_labels is None:
-                raise InputError("Give the number of labels, or pilot annotations.")
+                raise InputError("Give the number of labels (--n-labels), or pilot annotations.")
             check_number("n_labels", n_labels, 2, _MOST_LABELS, whole=True)
             degrees = rng.random((_simulated_rows(n_labels), n_labels))
             return cls(normalize(degrees), degrees, np.ones(degrees.shape, bool))

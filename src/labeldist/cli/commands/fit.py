@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-from labeldist._base.files import check_output
+from labeldist._base.files import check_not_a_table, check_output
 from labeldist.cli.data_flags import DataFlags, DataPath
 from labeldist.cli.printing import show
 from labeldist.cli.settings import parse_settings
@@ -67,6 +67,7 @@ def fit(
         The address of a Dask scheduler whose workers fit maxent or dram.
     """
     check_output(output, [data, flags.join, flags.label_file])
+    check_not_a_table(output, "a model", ".ldist")
     given = parse_settings(settings) | ({} if device == "cpu" else {"device": device})
     spec, options = flags.spec(), flags.options()
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from labeldist._base.files import check_output
+from labeldist._base.files import check_not_a_table, check_output
 from labeldist.cli.data_flags import DataFlags, DataPath
 from labeldist.cli.printing import note, show
 from labeldist.cli.summaries import evaluation_summary
@@ -49,7 +49,8 @@ def report(
     confidence
         The probability with which each bound holds.
     """
-    check_output(output, [model, data, flags.join])
+    check_output(output, [model, data, flags.join, flags.label_file])
+    check_not_a_table(output, "a web page", ".html")
 
     from labeldist import workflow
     from labeldist.report.model_page import write_table_report
