@@ -49,8 +49,11 @@ class Learner(DistributionModel):
         gaps = GapFiller.fit(data.X, data.sample_weight)
         data = merge_copies(data.with_features(gaps.apply(data.X)))[0]
         standardizer = Standardizer.fit(data.X, data.weight)
-        self.study(Lesson.of(data.with_features(standardizer.apply(data.X)), self._rng()))
+        self.study(self._lesson(data.with_features(standardizer.apply(data.X))))
         self.preparation_: list[Any] = [gaps, standardizer]
+
+    def _lesson(self, data: TrainingSet) -> Lesson:
+        return Lesson.of(data, self._rng())
 
     def study(self, lesson: Lesson) -> Array:
         """Fit on features that are prepared already, and return the held-out predictions."""

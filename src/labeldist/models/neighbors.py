@@ -1,15 +1,19 @@
 """Averaging the nearest training rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from labeldist._base.errors import check_number
 from labeldist._base.types import Array, Matrix
-from labeldist._math.graphs import nearest_neighbors
+from labeldist._math.graphs import Neighbors, nearest_neighbors
 from labeldist._math.simplex import normalize
+from labeldist.models.inputs import TrainingSet
 from labeldist.models.learner import Learner, smoothed
 from labeldist.models.lesson import Lesson
 
 _COUNTS = (3, 8, 20, 50, 120)
+_MOST_PAIRS = 1e9
 
 
 class NeighborsLDL(Learner, stored_as="neighbors"):
@@ -37,6 +41,14 @@ class NeighborsLDL(Learner, stored_as="neighbors"):
     def describe(self) -> str:
         return f"{self.n_neighbors_} neighbours"
 
+    def _lesson(self, data: TrainingSet) -> Lesson:
+        """Each held-out row costs a search of all the others, so huge data holds out fewer."""
+        lesson = super()._lesson(data)
+        units = self._rng().permutation(np.unique(lesson.units[lesson.tested]))
+        n_kept = max(int(len(units) * _MOST_PAIRS / len(data) / max(len(lesson.tested), 1)), 1000)
+        kept = np.isin(lesson.units, units[:n_kept])
+        return replace(lesson, folds=np.where(kept, lesson.folds, -1))
+
     def _learn(self, lesson: Lesson) -> Array:
         self.points_, self.shares_, self.weight_ = lesson.X, lesson.shares.copy(), lesson.weight
         counts = _COUNTS if self.n_neighbors == "auto" else (int(self.n_neighbors),)
@@ -55,10 +67,7 @@ class NeighborsLDL(Learner, stored_as="neighbors"):
 
     def _average(self, index: Array, allowed: Array | bool) -> Array:
         weights = normalize(self.weight_[index] * allowed / np.arange(1, index.shape[1] + 1))
-        total = np.zeros((len(index), self.shares_.shape[1]))
-        for place in range(index.shape[1]):
-            total += weights[:, place, None] * self.shares_[index[:, place]]
-        return total
+        return Neighbors(index, weights).graph(weights, len(self.shares_)) @ self.shares_
 
 
 def _held_out_neighbors(lesson: Lesson, k: int) -> tuple[Array, Array]:
