@@ -1,6 +1,6 @@
 """The command line on real files, the table encoder beside scikit-learn's, and a very large file.
 
-The cases are "files", "text", "encoder" and "commands". "4gb" runs only when asked for by name.
+The cases are "files", "text" and "encoder". "4gb" runs only when asked for by name.
 """
 
 import io
@@ -31,7 +31,7 @@ EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 
 
 def run(options: Options) -> None:
-    cases = {"files": files, "text": text, "encoder": encoder, "commands": commands}
+    cases = {"files": files, "text": text, "encoder": encoder}
     with tempfile.TemporaryDirectory() as folder:
         for name, case in cases.items():
             if options.wants(name):
@@ -100,25 +100,6 @@ def encoder(options: Options, folder: Path) -> None:
             a, b = (timed(partial(getattr(each, step), table), 2)[1] for each in (ours, peer))
             rows.append([name, step, a, b, b / a])
     print_table("TableEncoder", ["table", "step", "ours, s", "scikit-learn, s", "ratio"], rows)
-
-
-def commands(options: Options, folder: Path) -> None:
-    train, test = split(options.data / "vowels" / "vowels.csv", folder)
-    model = folder / "model.ldist"
-    rows = [["importing pandas and scikit-learn", *process("-c", "import pandas, sklearn.base")]]
-    for name, words in [
-        ("--help", ["--help"]),
-        ("fit --help", ["fit", "--help"]),
-        ("fit --model auto", ["fit", train, *VOWELS, "-o", model]),
-        ("fit --model maxent", ["fit", train, *VOWELS, "--model", "maxent", "-o", model]),
-        ("predict", ["predict", model, test]),
-        ("predict --coverage 0.9", ["predict", model, test, "--coverage", "0.9"]),
-        ("evaluate", ["evaluate", model, test]),
-        ("demo", ["demo", "-o", folder / "demo"]),
-    ]:
-        rows.append([name, *process("-m", "labeldist", *words)])
-    rows = [row[:2] for row in rows]
-    print_table("From process start, on the vowels", ["command", "CPU seconds"], rows)
 
 
 def large_file(folder: Path, n: int = 2_040_000, held_out: int = 50_000) -> None:
