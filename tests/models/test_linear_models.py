@@ -79,6 +79,12 @@ def test_sparse_features_and_lists_give_the_dense_answer(Model):
     assert_allclose(model.fit(X.tolist(), D.tolist()).predict(sparse.csr_array(X)), expected)
 
 
+def test_empty_sparse_columns_change_nothing(Model):
+    narrow, wide = sparse.csr_array(X), sparse.csr_array(np.insert(X, [0, 2, 2, 3], 0, axis=1))
+    plain, padded = (Model(alpha=1e-2).fit(rows, D).partial_fit(rows, D) for rows in (narrow, wide))
+    assert_allclose(padded.predict(wide), plain.predict(narrow), atol=1e-6)
+
+
 def test_columns_are_matched_by_name(Model):
     features, y = pd.DataFrame(X, columns=list("pqr")), pd.DataFrame(D, columns=list("abcd"))
     model = Model().set_output(transform="pandas").fit(features, y)

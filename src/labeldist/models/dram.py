@@ -107,8 +107,8 @@ class DRAM(PenalizedLinearModel, stored_as="dram"):
         return BY_NAME[self.scoring] if isinstance(self.scoring, str) else self.scoring
 
     @property
-    def _map_scaling(self) -> bool | str:
-        return self.standardize if self.basis_ is None else False
+    def _reads_raw_features(self) -> bool:
+        return self.basis == "linear"
 
     def _solver(self, *, rough: bool = False) -> LBFGS:
         scale = 1.0 if rough or self.n_components > 1 else 1e-3

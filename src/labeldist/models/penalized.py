@@ -73,6 +73,10 @@ class PenalizedLinearModel(DistributionModel):
     def _is_convex(self) -> bool:
         return True
 
+    @property
+    def _reads_raw_features(self) -> bool:
+        return True
+
     def _prepared(self, rows: Rows) -> Rows:
         """Return the rows with the features that the linear map reads."""
         return rows
@@ -84,7 +88,7 @@ class PenalizedLinearModel(DistributionModel):
     @property
     def _map_scaling(self) -> bool | str:
         """How to standardise what the linear map reads."""
-        return self.standardize
+        return self.standardize if self._reads_raw_features else False
 
     def _refined(self, problem: Problem, alpha: float, start: Tensor) -> tuple[Head, Tensor]:
         """Learn, on the sample, whatever the head learns beside the weights."""
@@ -161,7 +165,25 @@ class PenalizedLinearModel(DistributionModel):
 
     def _fit(self, data: TrainingSet) -> None:
         self._check_settings()
-        self._fit_rows(Rows.of(data))
+        q = data.X.shape[1]
+        is_narrowable = sparse.issparse(data.X) and self._reads_raw_features
+        used = np.flatnonzero(np.bincount(data.X.indices)) if is_narrowable else np.arange(q)
+        if not 0 < len(used) < 0.9 * q:
+            self._fit_rows(Rows.of(data))
+            return
+        # An empty column's weights stay 0, yet would take their share of every solver step.
+        self._fit_rows(Rows.of(data.with_features(data.X[:, used])))
+
+        def widened(narrow: Array) -> Array:
+            wide = np.zeros((q, *narrow.shape[1:]))
+            wide[used] = narrow
+            return wide
+
+        found = self.moments_
+        self.moments_: Moments = Moments(
+            found.weight, *map(widened, (found.mean, found.variance, found.filled))
+        )
+        self.coef_: Array = widened(self.coef_)
 
     def _fit_rows(self, rows: Rows, checkpoint: PathLike | None = None) -> None:
         rows = self._prepared(rows)
@@ -173,7 +195,7 @@ class PenalizedLinearModel(DistributionModel):
         head = self._head(sample)
         summaries = [s for s in partitions.each(summarize, repeat((head, reference))) if s]
         moments, means, weights = zip(*summaries, strict=True)
-        self.moments_: Moments = reduce(add, moments)
+        self.moments_ = reduce(add, moments)
         self.mean_ = np.average(means, axis=0, weights=[part.weight for part in moments])
         self.n_rows_ = len(rows)
 
