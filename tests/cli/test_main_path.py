@@ -291,3 +291,11 @@ def test_a_model_of_the_marks_in_a_matrix_file_is_judged_on_the_shares_beside_th
     predicted = run("predict b.ldist both.npz").frame().to_numpy()
     found = json.loads(run("evaluate b.ldist both.npz --target distribution --json").out)
     assert_allclose(found["measures"]["kl"], rel_entr(shares, predicted).sum(axis=1).mean())
+
+
+def test_rows_that_mark_every_label_give_a_model_but_no_score(run):
+    votes(40, 0).assign(votes_a=1, votes_b=1, votes_c=1).to_csv("train.csv", index=False)
+    result = run(f"{FIT.replace('counts', 'binary')} -o other.ldist")
+    assert result.code == 0
+    assert "No held-out row sets one label above another" in result.err
+    assert_allclose(run("predict other.ldist train.csv").frame(), 1 / 3, atol=1e-6)

@@ -126,7 +126,8 @@ def _learner(model: "TableModel") -> list[str]:
         used = [part for part in report if part["part"] != "blend" and part["weight"] >= 0.005]
         used.sort(key=lambda part: -part["weight"])
         return [f"{name}: " + " + ".join(f"{part['weight']:.0%} {part['part']}" for part in used)]
-    alpha = getattr(learner, "alpha_", None)
+    has_features = model.encoder_ is None or model.encoder_.kinds_
+    alpha = getattr(learner, "alpha_", None) if has_features else None
     return [name + (f", alpha {alpha:.3g}" if isinstance(alpha, float) else "")]
 
 

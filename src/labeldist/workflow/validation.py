@@ -10,6 +10,7 @@ import numpy as np
 
 from labeldist import metrics
 from labeldist._base import progress
+from labeldist._base.errors import InputError
 from labeldist._base.storable import storable
 from labeldist._base.types import Array
 from labeldist.models.folds import splits
@@ -91,6 +92,10 @@ def cross_validate(
         len(folds),
         round(np.mean([model.n_rows_ for model in models])),
     )
+    if validation.measure not in validation.measures:
+        raise InputError(
+            f"No held-out row sets one label above another, which {validation.measure} needs."
+        )
     # The region stores its folds' models. Linear ones are small, but a forest takes megabytes.
     is_linear = hasattr(models[0].model_, "coef_")
     kept = slice(None if is_linear else _folds_needed(tests, groups, _ROWS_TO_CALIBRATE))
