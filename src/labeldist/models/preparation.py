@@ -104,7 +104,9 @@ class Standardizer:
         return result
 
     def _blocks(self, X: Matrix) -> list[slice]:
-        return [slice(None)] if self.is_sparse else list(row_blocks(len(X), X.shape[1], 1 << 17))
+        return (
+            [slice(None)] if self.is_sparse else list(row_blocks(X.shape[0], X.shape[1], 1 << 17))
+        )
 
     def _tame(self, X: Matrix) -> Matrix:
         X = sparse.csr_array(X, dtype=np.float64) if self.is_sparse else dense(X).astype(np.float64)
