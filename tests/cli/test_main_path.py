@@ -299,3 +299,5 @@ def test_rows_that_mark_every_label_give_a_model_but_no_score(run):
     assert result.code == 0
     assert "No held-out row sets one label above another" in result.err
     assert_allclose(run("predict other.ldist train.csv").frame(), 1 / 3, atol=1e-6)
+    for command in ("evaluate other.ldist train.csv", "report other.ldist train.csv -o r.html"):
+        assert run(command).code == 2

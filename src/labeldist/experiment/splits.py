@@ -67,6 +67,8 @@ class Protocol:
 
     def splits(self, n_rows: int, groups: Array | None) -> list[Split]:
         units, noun = (n_rows, "rows") if groups is None else (len(np.unique(groups)), "groups")
+        if units < 2:
+            raise InputError(f"One {noun[:-1]} cannot be split. Give more {noun}.")
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The groups parameter is ignored")

@@ -92,10 +92,6 @@ def cross_validate(
         len(folds),
         round(np.mean([model.n_rows_ for model in models])),
     )
-    if validation.measure not in validation.measures:
-        raise InputError(
-            f"No held-out row sets one label above another, which {validation.measure} needs."
-        )
     # The region stores its folds' models. Linear ones are small, but a forest takes megabytes.
     is_linear = hasattr(models[0].model_, "coef_")
     kept = slice(None if is_linear else _folds_needed(tests, groups, _ROWS_TO_CALIBRATE))
@@ -125,6 +121,10 @@ def lead(
     measure = metrics.get(metrics.default_measure(truth).name)
     gains = measure.rows(truth, predicted) - measure.rows(truth, baseline)
     judged = ~np.isnan(gains) & (weight > 0)
+    if not judged.any():
+        raise InputError(
+            f"No held-out row sets one label above another, which {measure.name} needs."
+        )
     gains = gains[judged] * (1 if measure.greater_is_better else -1)
     share = weight[judged] / weight[judged].sum()
     units = np.arange(len(gains)) if groups is None else groups[judged]
