@@ -98,6 +98,7 @@ def _file(shape: Shape, path: Path) -> dict[str, float]:
         own = seconds(partial(write_table, frame, path))
         found = {"write": 1e3 * own, "/write": own / peer}
     spec = TableSpec(labels=() if suffix in ("mat", "npz") else "y*", target=shape.target)
+    load_table(path, spec)  # the first call pays for imports and for memory that the peer reuses
     own = seconds(partial(load_table, path, spec))
     return found | {"read": 1e3 * own, "/read": own / seconds(partial(PEER_READERS[suffix], path))}
 

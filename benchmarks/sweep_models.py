@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 
 import labeldist as ld
 from benchmarks.harness import Options, print_table, timed
-from benchmarks.sweep_cases import Data, Shape, capped, generate, seconds, short
+from benchmarks.sweep_cases import CAP_SECONDS, Data, Shape, capped, generate, seconds, short
 from labeldist._math.simplex import normalize, softmax
 
 SHAPES = [
@@ -28,8 +28,10 @@ SHAPES = [
     Shape(2000, 30, 200, "counts"),
     Shape(20_000, 40, 10, "ranks"),
     Shape(5000, 100_000, 10, "binary", is_sparse=True),
+    Shape(100_000, 10, 2, "scores"),
     Shape(1_000_000, 10, 2, "scores"),
 ]
+ON_A_MILLION = ("MaxEnt, fixed alpha", "MaxEnt", "DRAM", "AutoLDL")
 ENHANCER_SHAPES = [
     Shape(200, 10, 2, "binary"),
     Shape(2000, 30, 200, "ranks"),
@@ -105,17 +107,19 @@ ESTIMATORS: dict[str, tuple[Callable[..., Any], Callable[[Data], Predict] | None
 
 def estimators(options: Options) -> None:
     for shape in SHAPES:
-        names = [name for name in ESTIMATORS if options.wants(f"estimators {name}: {shape}")]
+        suited, cap = (ESTIMATORS, CAP_SECONDS) if shape.rows < 10**6 else (ON_A_MILLION, 90)
+        names = [name for name in suited if options.wants(f"estimators {name}: {shape}")]
         if not names:
             continue
         ours(ld.AutoLDL(), generate(SHAPES[0]))  # the forks share its imports
         data, rows = generate(shape), []
         for name in names:
             build, peer = ESTIMATORS[name]
-            found = capped(partial(ours, build(target=shape.target), data))
+            found = capped(partial(ours, build(target=shape.target), data), cap)
             other = capped(partial(theirs, peer, data)) if peer else {}
             rows.append([name, *_beside(found, other), *(short(found.get(k)) for k in _FILE)])
-        products = seconds(lambda data=data: data.X.T @ (data.X @ (data.X.T @ data.shares))) / 1.5
+        weights = np.ones((shape.features, shape.labels))
+        products = seconds(lambda X=data.X, weights=weights: X.T @ (X @ weights))
         header = ["estimator", "fit, s", "predict, ms", "one row, ms", "KL", "MB"]
         print_table(str(shape), [*header, "save, ms", "load, ms", "pickle, both"], rows)
         print(f"\nThe two matrix products of one linear gradient take {short(1e3 * products)} ms.")
