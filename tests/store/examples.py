@@ -1,0 +1,126 @@
+"""One small stored model of each kind. ``python -m tests.store.examples`` adds the missing ones.
+
+Released examples are never rewritten: they stand for the files that users already have.
+"""
+
+import re
+import tempfile
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import make_pipeline
+
+import labeldist as ld
+from labeldist.auto.blend import Reshaping
+from labeldist.cli import main
+from labeldist.features.embeddings import Embeddings
+from labeldist.models.baseline import TrainingMean
+from labeldist.objectives import scoring
+from labeldist.store.archive import FORMAT_VERSION
+from labeldist.uncertainty import SmoothedModel
+
+RELEASED = Path(__file__).parent / "released"
+
+# Formulas, not random numbers, so that no library's release can change the rows.
+STEPS = np.arange(40)
+X = np.column_stack([np.sin(STEPS), np.cos(1.7 * STEPS)])
+AMOUNTS = np.exp(np.column_stack([X[:, 0], X.prod(axis=1), np.sin(2.3 * STEPS) / 3 - X[:, 1]]))
+D = AMOUNTS / AMOUNTS.sum(axis=1, keepdims=True)
+TABLE = pd.DataFrame(
+    {
+        "size": np.where(STEPS % 7, X[:, 0], np.nan),
+        "colour": np.where(X[:, 1] > 0, "red", "blue"),
+        "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(STEPS * 37 % 50, unit="D"),
+        "note": [
+            f"a {'large' if a > 0 else 'small'} one, seen {i} times so far"
+            for i, a in enumerate(X[:, 0])
+        ],
+    }
+)
+
+
+def answers(model):
+    """Return what a stored model says about the first rows, as one array."""
+    if isinstance(model, Embeddings):  # its encoder is not in the file
+        return np.array([model.width, len(model.column), len(model.encoder), len(model.revision)])
+    if isinstance(model, ld.Conformal):
+        return np.hstack(model.predict_interval(X[:5]))
+    if isinstance(model, ld.TableModel):
+        return np.hstack([model.predict(TABLE[:5]), *model.predict_interval(TABLE[:5], 0.8)])
+    rows = TABLE[:5] if hasattr(model, "feature_names_in_") else X[:5]
+    if hasattr(model, "predict"):
+        return np.asarray(model.predict(rows))
+    try:
+        return model.transform(rows, D[:5])
+    except ld.InputError:  # some enhancers keep nothing of a fit but their settings
+        return model.fit_transform(X, D)[:5]
+
+
+def from_the_command_line():
+    with tempfile.TemporaryDirectory() as folder:
+        table, model = Path(folder) / "rows.csv", Path(folder) / "model.ldist"
+        votes = pd.DataFrame((20 * D).round().astype(int), columns=["v_a", "v_b", "v_c"])
+        pd.concat([TABLE, votes], axis=1).to_csv(table, index=False)
+        main(
+            [
+                "fit",
+                table,
+                "--labels",
+                "v_*",
+                "--target",
+                "counts",
+                "--model",
+                "maxent",
+                "-o",
+                model,
+            ]
+        )
+        return ld.load(model)
+
+
+def reshaped_blend():
+    """So few rows never earn a reshaping, so it is put in by hand."""
+    model = ld.AutoLDL().fit(X, D)
+    reshaping = Reshaping(np.stack([np.eye(3), -np.eye(3) / 4]), np.array([0.1, 0, -0.1]))
+    model.blend_ = replace(model.blend_, reshaping=reshaping)
+    return model
+
+
+def builders():
+    ranks = ld.targets.to_ranks(D)
+    yield "table-model", from_the_command_line
+    yield "pipeline", lambda: make_pipeline(ld.TableEncoder(), ld.MaxEnt()).fit(TABLE, D)
+    yield "maxent-in-batches", lambda: ld.MaxEnt().fit(X, D).partial_fit(X, D)
+    yield "dram-rbf", lambda: ld.DRAM(basis="rbf", n_basis=5).fit(X, D)
+    for name, function in scoring.BY_NAME.items():
+        model = ld.DRAM(target="ranks", scoring=function, alpha=0.01)
+        yield f"dram-{name}", lambda model=model: model.fit(X, ranks)
+    yield (
+        "conformal",
+        lambda: ld.Conformal(ld.MaxEnt().fit(X[:20], D[:20])).calibrate(X[20:], D[20:]),
+    )
+    yield "smoothed", lambda: SmoothedModel(ld.MaxEnt().fit(X, D))
+    yield "embedded-column", lambda: Embeddings("note", "some/encoder", "0123abc", 384)
+    yield "no-features", lambda: make_pipeline(ld.TableEncoder(), ld.MaxEnt()).fit(TABLE[[]], D)
+    yield "auto", reshaped_blend
+    yield "kernel-ordered", lambda: ld.KernelLDL(ordered=True).fit(X, D)
+    own = (TrainingMean, ld.KernelLDL, ld.ForestLDL, ld.BoostedLDL, ld.NeighborsLDL)
+    for Model in own:
+        yield Model.__name__.lower(), lambda Model=Model: Model().fit(X, D)
+    for name in ld.published.names():
+        stem = re.sub(r"[^a-z0-9]+", "-", name.lower().replace("δ", "delta"))
+        yield f"published-{stem}", lambda name=name: ld.published.get(name).fit(X, D)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    folder = RELEASED / f"format-{FORMAT_VERSION}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, build in builders():
+        if not (folder / f"{name}.ldist").exists():
+            fitted = build()
+            np.savetxt(folder / f"{name}.csv", answers(fitted), "%.9g", ",")
+            ld.save(fitted, folder / f"{name}.ldist")
