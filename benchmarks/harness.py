@@ -10,8 +10,9 @@ import subprocess
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +82,7 @@ def run_peer(
             return {key: results[key][()] for key in results}
 
 
-def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Print a Markdown table, with numbers to four significant digits and None as a dash."""
 
     def shown(cell: Any) -> str:
@@ -90,5 +91,5 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]
         return "-" if cell is None else str(cell)
 
     print(f"\n### {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(shown, row)) + " |", flush=True)
