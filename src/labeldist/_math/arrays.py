@@ -44,9 +44,8 @@ def to_device(array: Any, device: str) -> Tensor:
         cells = array.tocoo()
         places = to_device(np.stack(cells.coords).astype(np.int64), device)
         values = to_device(cells.data, device)
-        return torch.sparse_coo_tensor(
-            places, values, cells.shape, check_invariants=True
-        ).coalesce()
+        with torch.sparse.check_sparse_tensor_invariants():
+            return torch.sparse_coo_tensor(places, values, cells.shape).coalesce()
     # PyTorch refuses negative strides, and warns of read-only memory.
     if not array.flags.writeable or min(array.strides, default=0) < 0:
         array = array.copy(order="K")
