@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from labeldist._base.errors import InputError, import_extra
-from labeldist._base.types import Array, Tensor
+from labeldist._base.types import Array, Matrix, Tensor
 
 
 def namespace(array: Tensor) -> Any:
@@ -50,6 +50,16 @@ def to_device(array: Any, device: str) -> Tensor:
     if not array.flags.writeable or min(array.strides, default=0) < 0:
         array = array.copy(order="K")
     return torch.from_numpy(array).to("cpu" if device == "torch" else device)
+
+
+def dense(X: Matrix) -> Array:
+    """Return a sparse matrix as a dense array, and anything else as it is."""
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def take_rows(X: Matrix, rows: slice | Array) -> Matrix:
+    """Return X[rows], without the copy that SciPy makes even when they are all the rows."""
+    return X if isinstance(rows, slice) and rows == slice(0, X.shape[0]) else X[rows]
 
 
 def to_numpy(array: Tensor) -> Array:

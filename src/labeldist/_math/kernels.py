@@ -12,7 +12,7 @@ from scipy import sparse
 
 from labeldist._base.storable import storable
 from labeldist._base.types import Array, Matrix, Tensor
-from labeldist._math.arrays import like, namespace, row_blocks, to_numpy
+from labeldist._math.arrays import dense, like, namespace, row_blocks, to_numpy
 
 SHAPES = ("rbf", "matern", "laplace")
 
@@ -212,5 +212,5 @@ class Nystroem:
     def _product(self, X: Matrix | Tensor, coef: Array) -> Tensor:
         if isinstance(X, np.ndarray) or sparse.issparse(X):
             return rbf_product(X, self.landmarks, self.gamma, coef)
-        landmarks = self.landmarks.toarray() if sparse.issparse(self.landmarks) else self.landmarks
+        landmarks = dense(self.landmarks)
         return rbf_product(X, like(landmarks, X), self.gamma, like(coef, X))

@@ -9,7 +9,7 @@ from labeldist._base.errors import check_choice
 from labeldist._base.storable import storable
 from labeldist._base.threads import map_blocks
 from labeldist._base.types import Array, Matrix, Tensor
-from labeldist._math.arrays import like, namespace, row_blocks, to_numpy
+from labeldist._math.arrays import dense, like, namespace, row_blocks, to_numpy
 
 _SPARSE_BELOW = 0.06
 _FULL_COLUMN = 0.25
@@ -135,7 +135,7 @@ class Scaling:
         if sparse.issparse(X) and not self.shift.any():
             data = (X.data * self.factor[X.indices]).astype(dtype, copy=False)
             return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
-        X = X.toarray() if sparse.issparse(X) else X
+        X = dense(X)
         xp = namespace(X)
         scaled = X - xp.asarray(self.shift, device=X.device)
         scaled *= xp.asarray(self.factor, device=X.device)

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from labeldist._base.storable import storable
 from labeldist._base.types import Array, Matrix
-from labeldist._math.arrays import row_blocks
+from labeldist._math.arrays import dense, row_blocks
 
 _STEPS_BETWEEN_SWEEPS = 6
 _WALKERS = 1 << 15
@@ -89,7 +88,7 @@ class Trees:
         total = np.zeros((X.shape[0], self.values.shape[1]))
         for rows in row_blocks(len(total), max(len(columns), 256), 1 << 20):
             block = X[rows][:, columns]
-            block = block.toarray() if sparse.issparse(block) else block
+            block = dense(block)
             block = np.ascontiguousarray(block, dtype=np.float32)
             # A few trees at a time stay in the processor's cache.
             for trees in row_blocks(len(self.roots), len(block), _WALKERS):

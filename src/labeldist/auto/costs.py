@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from labeldist._base.types import Matrix
-from labeldist.models.base import dense
+from labeldist._math.arrays import dense
 from labeldist.models.boosting import usual_bins, usual_depth
 from labeldist.models.forest import MOST_TRIED, least_leaf
 from labeldist.models.kernel import METRIC_ROWS, tuning_rows

@@ -15,8 +15,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from labeldist._base.errors import InputError, check_choice, listing
 from labeldist._base.types import Array, TableLike
+from labeldist._math.arrays import dense
 from labeldist._math.simplex import softmax
-from labeldist.models.base import dense
 from labeldist.models.dram import DRAM
 from labeldist.models.inputs import TrainingSet, training_set
 from labeldist.models.maxent import MaxEnt

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from labeldist._base import progress
 from labeldist._base.errors import check_choice, check_number
 from labeldist._base.types import Array, Matrix, TableLike
-from labeldist._math.arrays import check_device, row_blocks
+from labeldist._math.arrays import check_device, row_blocks, take_rows
 from labeldist.auto.blend import Blend, Evidence, fit_blend
 from labeldist.auto.costs import Costs
 from labeldist.auto.plan import Plan, Purse
@@ -145,7 +145,7 @@ class AutoLDL(DistributionModel, stored_as="auto"):
         place[kept[lesson.tested]] = np.arange(len(lesson.tested))
         rows = np.flatnonzero(place[merged_into] >= 0)
         places = place[merged_into[rows]]
-        rows = rows if given.positions is None else given.positions[rows]
+        rows = given.caller_rows[rows]
         self._held_out = HeldOut(rows, predictions[places], lesson.folds[lesson.tested][places])
 
     def _purse(self) -> Purse:
@@ -195,7 +195,7 @@ class AutoLDL(DistributionModel, stored_as="auto"):
     def _predict(self, X: Matrix) -> Array:
         shares = np.empty((X.shape[0], len(self.labels_)))
         for rows in row_blocks(len(shares), max(len(self.labels_), 32), 1 << 19):
-            filled = self.gap_filler_.apply(X if rows.stop - rows.start == len(shares) else X[rows])
+            filled = self.gap_filler_.apply(take_rows(X, rows))
             prepared = self.standardizer_.apply(filled)
             parts = np.empty((len(self.parts_), *shares[rows].shape))
             for out, (name, model) in zip(parts, self.parts_.items(), strict=True):

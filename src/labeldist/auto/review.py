@@ -11,10 +11,10 @@ from sklearn.base import clone
 from labeldist._base import progress
 from labeldist._base.errors import InputError, check_choice, check_number
 from labeldist._base.types import Array, Matrix, TableLike
+from labeldist._math.arrays import dense
 from labeldist._math.kernels import Kernel, squared_distances
 from labeldist.auto.model import AutoLDL
 from labeldist.metrics.scoring import final_model
-from labeldist.models.base import dense
 from labeldist.models.folds import splits
 from labeldist.models.inputs import TrainingSet, row_keys, training_set
 from labeldist.models.preparation import GapFiller, Standardizer

@@ -13,7 +13,7 @@ from labeldist._math.graphs import nearest_neighbors
 from labeldist.enhance.logical import Logical
 from labeldist.models.base import AnnotatedEstimator
 from labeldist.models.distinct import merge_copies
-from labeldist.models.inputs import TrainingSet
+from labeldist.models.inputs import TrainingSet, check_row_counts
 from labeldist.models.recipe_problem import scaled
 from labeldist.targets.annotations import Annotations
 from labeldist.targets.kinds import BINARY
@@ -105,18 +105,12 @@ class Enhancer(AnnotatedEstimator):
         else:
             unknown = np.full((features.shape[0], len(self.labels_)), np.nan)
             annotations = Annotations(unknown, np.full(len(unknown), BINARY), self.labels_)
-        if len(annotations) != features.shape[0]:
-            raise InputError(
-                f"The features have {features.shape[0]} rows and the target has "
-                f"{len(annotations)}. Give one annotation for each row of features."
-            )
+        check_row_counts(features, annotations)
         return self._output(self._answer(features, annotations), X)
 
     def recover(self, data: TrainingSet) -> Array:
         """Fit on rows that are checked already, and return their distributions."""
-        if not hasattr(self, "encoder_"):
-            self.encoder_, self.n_features_in_ = None, data.X.shape[1]
-        self.labels_ = data.annotations.labels
+        self._adopt_columns(data)
         data, place = merge_copies(data)
         data, self.scaling_ = scaled(data, self.standardize, self._dtype)
         logical = Logical.fit(_as_orders(data.annotations), data.weight)

@@ -5,7 +5,7 @@ import numpy as np
 from labeldist._base.errors import check_number
 from labeldist._base.memory import check_memory
 from labeldist._base.types import Array, Matrix
-from labeldist._math.arrays import row_blocks
+from labeldist._math.arrays import dense, row_blocks
 from labeldist._math.kernels import (
     Nystroem,
     rbf_product,
@@ -15,7 +15,6 @@ from labeldist._math.kernels import (
 from labeldist._math.simplex import normalize, softmax
 from labeldist.enhance.base import Enhancer
 from labeldist.enhance.logical import Logical
-from labeldist.models.base import dense
 
 _POWER_STEPS = 20
 

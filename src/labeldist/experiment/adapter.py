@@ -10,11 +10,12 @@ from sklearn.utils.validation import has_fit_parameter
 
 from labeldist._base.errors import InputError
 from labeldist._base.types import Array
+from labeldist._math.arrays import dense
 from labeldist._math.simplex import normalize
 from labeldist.experiment.candidates import settings_of
 from labeldist.experiment.material import Material, Target
 from labeldist.metrics.inputs import are_distributions
-from labeldist.models.base import AnnotatedEstimator, dense
+from labeldist.models.base import AnnotatedEstimator
 from labeldist.workflow.table_model import TableModel
 
 _OURS = (AnnotatedEstimator, TableModel)

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
@@ -147,6 +146,12 @@ class AnnotatedEstimator(_Settings):
             self.feature_names_in_ = frame.columns.to_numpy(dtype=object)
         return matrix, annotations
 
+    def _adopt_columns(self, data: TrainingSet) -> None:
+        """Record the columns of rows that another estimator has checked."""
+        if not hasattr(self, "encoder_"):
+            self.encoder_, self.n_features_in_ = None, data.X.shape[1]
+        self.labels_ = data.annotations.labels
+
     @contextmanager
     def _undone_on_failure(self) -> Iterator[None]:
         """A fit that fails leaves the model as it was, never half fitted."""
@@ -237,9 +242,7 @@ class DistributionModel(RegressorMixin, AnnotatedEstimator):
 
     def fit_checked(self, data: TrainingSet) -> Self:
         """Fit on rows that are checked already, as a model does with the models inside it."""
-        if not hasattr(self, "encoder_"):
-            self.encoder_, self.n_features_in_ = None, data.X.shape[1]
-        self.labels_ = data.annotations.labels
+        self._adopt_columns(data)
         self.mean_ = data.mean
         self.n_rows_ = len(data)
         self._fit(data)
@@ -283,8 +286,3 @@ class DistributionModel(RegressorMixin, AnnotatedEstimator):
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score = True
         return tags
-
-
-def dense(X: Matrix) -> Array:
-    """Return checked features as a dense array."""
-    return X.toarray() if sparse.issparse(X) else X

@@ -264,7 +264,7 @@ class DRAM(PenalizedLinearModel, stored_as="dram"):
     def _read_back(self, data: TrainingSet, n_samples: int) -> Iterator[tuple[Any, ...]]:
         """Yield blocks of: the caller's rows, annotations, scores, draws' weights and ln p."""
         head = self._reading_head(n_samples)
-        positions = np.arange(len(data)) if data.positions is None else data.positions
+        positions = data.caller_rows
         context = head.context(data) if len(data) else positions
         for family in families(data.annotations):
             for block in row_blocks(len(family), n_samples * len(self.labels_), 1 << 18):

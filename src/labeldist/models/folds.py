@@ -36,7 +36,7 @@ def splits(data: TrainingSet, cv: Any, rng: np.random.Generator) -> list[tuple[A
         parts = cv.split(rows, groups=data.groups)
         found = [(np.isin(rows, train), np.isin(rows, test)) for train, test in parts]
     elif isinstance(cv, list | tuple):
-        rows = np.arange(len(data)) if data.positions is None else data.positions
+        rows = data.caller_rows
         found = [(np.isin(rows, train), np.isin(rows, test)) for train, test in cv]
     else:
         raise InputError(f"cv={cv!r} must be a number of folds, a splitter or a list of splits.")

@@ -37,6 +37,11 @@ class TrainingSet:
     def __len__(self) -> int:
         return len(self.annotations)
 
+    @property
+    def caller_rows(self) -> Array:
+        """Each row's place in the caller's data, whether or not any was left out."""
+        return np.arange(len(self)) if self.positions is None else self.positions
+
     @cached_property
     def weight(self) -> Array:
         """Each row's weight in a sum of losses: the sample weight times what the row tells."""
@@ -81,13 +86,12 @@ class TrainingSet:
         return self.thinned(_PROBE_ROWS)
 
     def take(self, rows: Array | slice) -> "TrainingSet":
-        positions = np.arange(len(self)) if self.positions is None else self.positions
         return TrainingSet(
             self.X[rows],
             self.annotations.take(rows),
             self.sample_weight[rows],
             None if self.groups is None else self.groups[rows],
-            positions[rows],
+            self.caller_rows[rows],
         )
 
     def with_features(self, X: Matrix) -> "TrainingSet":
@@ -116,16 +120,20 @@ def training_set(
 ) -> TrainingSet:
     """Join the checked parts, and leave out the rows that say nothing or weigh nothing."""
     n = len(annotations)
-    if X.shape[0] != n:
-        raise InputError(
-            f"The features have {X.shape[0]} rows and the target has {n}. Give one annotation for "
-            "each row of features."
-        )
+    check_row_counts(X, annotations)
     data = TrainingSet(X, annotations, check_weights(sample_weight, n), check_groups(groups, n))
     kept = annotations.usable & (data.sample_weight > 0)
     if not (may_be_empty or kept.any()):
         refuse_unusable()
     return data if kept.all() else data.take(np.flatnonzero(kept))
+
+
+def check_row_counts(X: Matrix, annotations: Annotations) -> None:
+    if X.shape[0] != len(annotations):
+        raise InputError(
+            f"The features have {X.shape[0]} rows and the target has {len(annotations)}. Give one "
+            "annotation for each row of features."
+        )
 
 
 def refuse_unusable() -> NoReturn:

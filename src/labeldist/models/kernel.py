@@ -9,11 +9,10 @@ from labeldist._base import progress
 from labeldist._base.errors import check_choice, check_number
 from labeldist._base.memory import check_memory
 from labeldist._base.types import Array, Matrix
-from labeldist._math.arrays import check_device
+from labeldist._math.arrays import check_device, dense
 from labeldist._math.kernels import SHAPES, Kernel, KernelSum, mean_distance
 from labeldist._math.metric import gradient_products, stretch_from, stretched
 from labeldist._math.simplex import SMALLEST_SHARE, normalize, softmax
-from labeldist.models.base import dense
 from labeldist.models.learner import Learner, leading_components
 from labeldist.models.lesson import Lesson
 from labeldist.models.positions import PositionTable, cross_fitted

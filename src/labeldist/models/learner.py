@@ -6,7 +6,7 @@ import numpy as np
 
 from labeldist._base.errors import check_choice
 from labeldist._base.types import Array, Matrix
-from labeldist._math.arrays import row_blocks
+from labeldist._math.arrays import row_blocks, take_rows
 from labeldist.models.base import DistributionModel
 from labeldist.models.calibration import Calibration
 from labeldist.models.distinct import merge_copies
@@ -78,7 +78,7 @@ class Learner(DistributionModel):
             return np.tile(self.anchor_, (X.shape[0], 1))
         shares = np.empty((X.shape[0], len(self.labels_)))
         for rows in row_blocks(len(shares), 1, 1 << 15):
-            block = X if rows.stop - rows.start == len(shares) else X[rows]
+            block = take_rows(X, rows)
             for step in self.preparation_:
                 block = step.apply(block)
             shares[rows] = self.calibration_.apply(self._views(block))

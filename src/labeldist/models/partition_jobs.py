@@ -10,9 +10,9 @@ from scipy import sparse
 
 from labeldist._base.errors import InputError
 from labeldist._base.types import Array, TableLike
-from labeldist._math.arrays import to_device
+from labeldist._math.arrays import dense, to_device
 from labeldist._math.scaling import Moments
-from labeldist.models.base import DistributionModel, dense
+from labeldist.models.base import DistributionModel
 from labeldist.models.inputs import TrainingSet, training_set
 from labeldist.models.linear_problem import Head
 from labeldist.models.partitions import among
@@ -38,7 +38,7 @@ class ChunkReader:
         if groups is None:
             return data
         codes = pd.util.hash_array(np.asarray(groups))  # the same group has the same code anywhere
-        return replace(data, groups=codes if data.positions is None else codes[data.positions])
+        return replace(data, groups=codes[data.caller_rows])
 
 
 def with_features_on(data: TrainingSet, device: str) -> TrainingSet:

@@ -19,7 +19,7 @@ from labeldist._base.cluster import is_dask
 from labeldist._base.errors import InputError, check_number, import_extra
 from labeldist._base.files import PathLike
 from labeldist._base.types import Array, Matrix, TableLike, Tensor
-from labeldist._math.arrays import check_device, row_blocks, to_device
+from labeldist._math.arrays import check_device, row_blocks, take_rows, to_device
 from labeldist._math.scaling import Moments, Scaling
 from labeldist._math.simplex import SMALLEST_SHARE
 from labeldist.models.base import DistributionModel
@@ -322,7 +322,7 @@ class PenalizedLinearModel(DistributionModel):
 
     def _score_blocks(self, X: Matrix) -> Iterator[tuple[slice, Array]]:
         for rows in row_blocks(X.shape[0], len(self.intercept_), 1 << 16):
-            yield rows, self._scores(X if rows.stop - rows.start == X.shape[0] else X[rows])
+            yield rows, self._scores(take_rows(X, rows))
 
     def _scores(self, X: Matrix) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):

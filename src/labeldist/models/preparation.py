@@ -7,9 +7,8 @@ from scipy import sparse
 
 from labeldist._base.storable import storable
 from labeldist._base.types import Array, Matrix
-from labeldist._math.arrays import row_blocks
+from labeldist._math.arrays import dense, row_blocks
 from labeldist._math.scaling import Moments, Scaling
-from labeldist.models.base import dense
 
 _SAMPLE_ROWS = 20_000
 _SPARSE_BELOW = 0.1

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from labeldist._base.threads import map_blocks
 from labeldist._base.types import Array, Matrix, Tensor
-from labeldist._math.arrays import like, namespace, row_blocks, to_device
+from labeldist._math.arrays import like, namespace, row_blocks, take_rows, to_device
 from labeldist._math.scaling import Scaling
 from labeldist.targets.annotations import Annotations
 
@@ -107,8 +107,7 @@ class Layout:
         self, X: Matrix, rows: slice | Array, weight: Array, loss: Loss, targets: Iterable[Array]
     ) -> Block:
         """Prepare ``X[rows]``. ``weight`` covers all rows, and ``targets`` only these."""
-        whole = isinstance(rows, slice) and rows == slice(0, X.shape[0])
-        features = X if whole else X[rows]
+        features = take_rows(X, rows)
         if sparse.issparse(features):
             features = to_device(self.scaling.apply(features, self.dtype), self.device)
         else:

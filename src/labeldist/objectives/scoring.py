@@ -13,6 +13,7 @@ from labeldist._base.storable import storable
 from labeldist._base.types import Array, Matrix
 from labeldist._math.graphs import graph_neighbors
 from labeldist._math.scaling import Scaling
+from labeldist._math.simplex import entropy, softmax
 
 
 class ScoringFunction:
@@ -56,7 +57,7 @@ class Gaussian(ScoringFunction):
         return np.zeros(n_labels + 1)
 
     def log_score(self, draws: Array, theta: Array, context: Array) -> Array:
-        mean = np.exp(theta[:-1]) / np.exp(theta[:-1]).sum()
+        mean = softmax(theta[None, :-1])[0]
         return _closeness(draws, mean, theta[-1])
 
 
@@ -71,8 +72,8 @@ class Sharpness(ScoringFunction):
     peaked: bool = True
 
     def log_score(self, draws: Array, theta: Array, context: Array) -> Array:
-        entropy = -(draws * np.log(draws + (draws == 0))).sum(axis=2)
-        return (-1 if self.peaked else 1) * 4 * draws.shape[2] * np.exp(theta[0]) * entropy
+        entropies = entropy(draws.transpose(0, 2, 1))
+        return (-1 if self.peaked else 1) * 4 * draws.shape[2] * np.exp(theta[0]) * entropies
 
 
 @storable("scoring-single-peak")

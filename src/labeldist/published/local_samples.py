@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from labeldist._base.types import Array, Matrix
+from labeldist._math.arrays import dense
 from labeldist._math.clusters import kmeans
 from labeldist._math.graphs import graph_neighbors, nearest_neighbors
 from labeldist._math.label_matrices import correlation_laplacian
 from labeldist._math.scaling import Scaling
-from labeldist.models.base import dense
 from labeldist.models.distinct import merge_copies
 from labeldist.models.inputs import TrainingSet
 from labeldist.models.recipe import DECADES, NetworkRecipe, Recipe

@@ -11,12 +11,11 @@ from labeldist._base import progress
 from labeldist._base.errors import check_number
 from labeldist._base.memory import check_memory
 from labeldist._base.types import Array, Matrix, TableLike
-from labeldist._math.arrays import row_blocks
+from labeldist._math.arrays import dense, row_blocks
 from labeldist._math.columns import beside
 from labeldist._math.graphs import graph_neighbors
 from labeldist._math.kernels import squared_distances
 from labeldist._math.special import softplus_and_sigmoid
-from labeldist.models.base import dense
 from labeldist.models.batch_training import batches
 from labeldist.models.distinct import merge_copies
 from labeldist.models.inputs import TrainingSet

@@ -11,10 +11,10 @@ from labeldist._base.errors import check_choice, check_number
 from labeldist._base.memory import check_memory
 from labeldist._base.storable import storable
 from labeldist._base.types import Array, Matrix
-from labeldist._math.arrays import row_blocks
+from labeldist._math.arrays import dense, row_blocks
 from labeldist._math.simplex import SMALLEST_SHARE, normalize, softmax
 from labeldist._math.special import softplus_and_sigmoid
-from labeldist.models.base import DistributionModel, dense
+from labeldist.models.base import DistributionModel
 from labeldist.models.folds import splits
 from labeldist.models.inputs import TrainingSet
 from labeldist.models.kernel_recipe import KernelRecipe

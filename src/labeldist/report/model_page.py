@@ -14,10 +14,10 @@ from labeldist._base.files import PathLike, check_output
 from labeldist._base.frames import as_frame
 from labeldist._base.text import count
 from labeldist._base.types import TableLike
+from labeldist._math.arrays import dense
 from labeldist.auto import importance
 from labeldist.io import Table
 from labeldist.metrics.scoring import final_model
-from labeldist.models.base import dense
 from labeldist.models.inputs import as_matrix
 from labeldist.plot.pairs import Pairs, column_names
 from labeldist.plot.panels import MOST_PANELS

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from labeldist._base.types import Array, Matrix, Tensor
-from labeldist._math.arrays import like, namespace
+from labeldist._math.arrays import dense, like, namespace
 from labeldist._math.scaling import Moments, Scaling
 from labeldist.solvers.lbfgs import Preconditioner
 
@@ -31,7 +30,7 @@ class FeatureSpectrum:
         if q > MAX_ROTATED or q * q > max(8 * X.size, 1 << 14):
             return cls.from_covariance(moments, scaling, None)
         rows = slice(None, None, max(1, n // max(4096, 16 * q)))
-        sample = (X[rows].toarray() if sparse.issparse(X) else X[rows]) - moments.mean
+        sample = dense(X[rows]) - moments.mean
         sample *= np.sqrt(weight[rows] / weight[rows].sum())[:, None]
         return cls.from_covariance(moments, scaling, sample.T @ sample)
 

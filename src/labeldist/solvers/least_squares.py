@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
 from labeldist._base.types import Array, Matrix
-from labeldist._math.arrays import row_blocks
+from labeldist._math.arrays import dense, row_blocks
 from labeldist.objectives.linear import linear_scores
 from labeldist.solvers.lbfgs import Solution
 
@@ -33,7 +33,7 @@ class LeastSquares:
         products = -self._total * np.outer(self._mean, self._mean)
         for rows in row_blocks(len(weight), X.size // len(weight), 1 << 22):
             part = X[rows] * np.sqrt(self.weight[rows])
-            products += (part.T @ part).toarray() if sparse.issparse(X) else part.T @ part
+            products += dense(part.T @ part)
         floor = 1e-10 * products.diagonal().max() + 1e-12 * self._total
         products[np.diag_indices_from(products)] += max(ridge, floor)
         self._factor = linalg.cho_factor(products, overwrite_a=True, check_finite=False)

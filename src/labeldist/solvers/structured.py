@@ -6,6 +6,7 @@ from sklearn import config_context
 from sklearn.tree import DecisionTreeClassifier
 
 from labeldist._base.types import Array, Matrix
+from labeldist._math.arrays import dense
 from labeldist._math.trees import Trees
 
 _LLOYD_ROUNDS = 20
@@ -41,7 +42,7 @@ def structured_tree(
             continue
         feature, threshold = tree.feature[0], tree.threshold[0]
         cells = features[:, [feature]]
-        goes_left = (cells.toarray() if sparse.issparse(X) else cells)[:, 0] <= threshold
+        goes_left = dense(cells)[:, 0] <= threshold
         splits[-1] = (len(nodes), len(nodes) + 1, columns[feature], threshold)
         nodes += [(rows[goes_left], depth + 1), (rows[~goes_left], depth + 1)]
     left, right, feature, threshold = map(np.array, zip(*splits, strict=True))

@@ -7,13 +7,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from labeldist._base.errors import TargetError, listing, nearest, row_name
 from labeldist._base.frames import as_frame, cell_name, check_unique_columns, frame_numbers
 from labeldist._base.threads import map_blocks
 from labeldist._base.types import Array, TableLike
-from labeldist._math.arrays import row_blocks
+from labeldist._math.arrays import dense, row_blocks
 from labeldist._math.ranks import count_greater
 from labeldist._math.simplex import row_sums
 from labeldist.targets.kinds import KINDS
@@ -66,7 +65,7 @@ def read_cells(y: TableLike) -> Cells:
         labels = frame.columns.to_numpy(dtype=object if named else None)
         cells = Cells(frame_numbers(frame, TargetError), labels, frame.index)
     else:
-        values = _array_numbers(y.toarray() if sparse.issparse(y) else y)
+        values = _array_numbers(dense(y))
         cells = Cells(values, np.arange(values.shape[1]), None)
     if not len(cells.values):
         raise TargetError("The target has no rows. Give at least one annotated row.")

@@ -13,8 +13,8 @@ from labeldist import metrics
 from labeldist._base.errors import InputError, check_choice, check_number
 from labeldist._base.storable import NAME_BY_CLASS
 from labeldist._base.types import Array, Matrix, TableLike
+from labeldist._math.arrays import dense
 from labeldist.metrics.blocks import row_max
-from labeldist.models.base import dense
 from labeldist.targets.annotations import Annotations
 from labeldist.theory import printed, risk
 from labeldist.theory.top_label import l1_bound

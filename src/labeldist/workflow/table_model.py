@@ -180,7 +180,7 @@ class TableModel(DistributionModel, stored_as="table-model"):
         from labeldist.workflow import validation
 
         folds = validation.choose_folds(data, self.folds, self._rng())
-        positions = np.arange(len(data)) if data.positions is None else data.positions
+        positions = data.caller_rows
 
         def fit(rows: Array) -> TableModel:
             model = self._fold_model(len(folds))
