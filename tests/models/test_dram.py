@@ -74,6 +74,17 @@ def test_enhancing_keeps_the_annotation_and_gains_from_the_features():
     )
 
 
+def test_enhancing_without_a_seed_weighs_the_draws_that_it_averages():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    marks = ld.targets.to_binary(softmax(X @ rng.normal(size=(3, 5)) / 2, axis=1), 0.8)
+    model = ld.DRAM(target="binary", alpha=1e-3).fit(X, marks)
+    even = marks / marks.sum(axis=1, keepdims=True)
+    seeded = model.enhance(X, marks) - even
+    unseeded = model.set_params(random_state=np.random.default_rng(1)).enhance(X, marks) - even
+    assert np.corrcoef(seeded.ravel(), unseeded.ravel())[0, 1] > 0.9
+
+
 def truth_that_follows(scoring, rng, n=600):
     """Return features, true shares, and the cheap annotation that they imply."""
     X = rng.normal(size=(n, 2))

@@ -27,6 +27,7 @@ from labeldist.objectives.dirichlet import LINKS, Mixture
 from labeldist.objectives.linear import linear_scores
 from labeldist.objectives.scoring import BY_NAME, Flat, ScoringFunction
 from labeldist.solvers.lbfgs import LBFGS
+from labeldist.targets.annotations import Annotations
 from labeldist.targets.kinds import COUNTS
 
 _SCORING_ROUNDS = 3
@@ -224,9 +225,9 @@ class DRAM(PenalizedLinearModel, stored_as="dram"):
         the range of a ranking or 0/1 row. A zero share adds the probability of lying below
         ``detection_limit_``.
         """
-        data, n = self._annotated_rows(X, y, target, row_target)
-        result = np.zeros(n)
-        for rows, _, _, weights, log_density in self._read_back(data, self.n_samples_):
+        annotations, features = self.annotations(y, target, row_target), self.features(X)
+        head, result = self._reading_head(self.n_samples_), np.zeros(len(annotations))
+        for rows, _, _, weights, log_density in self._read_back(head, features, annotations):
             result[rows] = (weights * log_density).sum(axis=1)
         return result
 
@@ -238,36 +239,33 @@ class DRAM(PenalizedLinearModel, stored_as="dram"):
         It agrees with the annotation: an order is kept and an irrelevant label gets 0. Votes are
         smoothed towards the prediction, and full distributions stay as they are.
         """
-        data, _ = self._annotated_rows(X, y, target, row_target)
-        result = self.predict_checked(self.features(X))
-        for rows, part, scores, weights, log_density in self._read_back(data, _POSTERIOR_DRAWS):
+        annotations, features = self.annotations(y, target, row_target), self.features(X)
+        head, result = self._reading_head(_POSTERIOR_DRAWS), self.predict_checked(features)
+        for rows, part, scores, weights, log_density in self._read_back(
+            head, features, annotations
+        ):
             if part.kind[0] == COUNTS:
                 result[rows] = self._predictive.posterior_mean(scores, part.values)
                 continue
             if part.is_order[0]:
                 posterior = softmax(np.log(np.maximum(weights, 1e-300)) + log_density)
-                draws = self._reading_head(_POSTERIOR_DRAWS).draws(part, rows)
+                draws = head.draws(part, rows)
                 vars(part)["shares"] = normalize(np.einsum("njl,nl->nj", draws, posterior))
             result[rows] = part.complete(result[rows])
         return self._output(result, X)
 
-    def _annotated_rows(
-        self, X: TableLike, y: TableLike, target: str | None, row_target: TableLike
-    ) -> tuple[TrainingSet, int]:
-        annotations = self.annotations(y, target, row_target)
-        data = training_set(self.features(X), annotations, None, None, may_be_empty=True)
-        return data, len(annotations)
-
     def _reading_head(self, n_samples: int) -> DirichletHead:
         return replace(self._fitted_head(), mixture=self._predictive, n_samples=n_samples)
 
-    def _read_back(self, data: TrainingSet, n_samples: int) -> Iterator[tuple[Any, ...]]:
+    def _read_back(
+        self, head: DirichletHead, X: Matrix, annotations: Annotations
+    ) -> Iterator[tuple[Any, ...]]:
         """Yield blocks of: the caller's rows, annotations, scores, draws' weights and ln p."""
-        head = self._reading_head(n_samples)
+        data = training_set(X, annotations, None, None, may_be_empty=True)
         positions = data.caller_rows
         context = head.context(data) if len(data) else positions
         for family in families(data.annotations):
-            for block in row_blocks(len(family), n_samples * len(self.labels_), 1 << 18):
+            for block in row_blocks(len(family), head.n_samples * len(self.labels_), 1 << 18):
                 rows = family[block]
                 part, scores = data.annotations.view(rows), self._scores(data.X[rows])
                 loss, targets = head.read(part, positions[rows], context[rows])
