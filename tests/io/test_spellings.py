@@ -235,7 +235,7 @@ def test_a_file_without_a_header(load):
         ("x,a,b\n1,1,0\n2,#REF!,1\n", "line 3, column 'a'.*spreadsheet error"),
         ("x,a,a,b\n1,1,0,0\n", "several columns called 'a'"),
         ("x,a,c\n1,1,0\n", "'b' matches no column"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut off"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut off"),
         (bytes(range(128, 256)) * 3, "Save it as UTF-8"),
     ],
     ids=lambda value: ascii(value)[:30],
