@@ -10,8 +10,9 @@ from labeldist._base.errors import check_number
 from labeldist._base.memory import check_memory
 from labeldist._base.types import Array, Matrix
 from labeldist._math.columns import beside
-from labeldist._math.graphs import Neighbors, graph_neighbors, heat_graph, lle_weights
+from labeldist._math.graphs import graph_neighbors, heat_graph, lle_weights
 from labeldist._math.kernels import squared_norms
+from labeldist._math.nearest import Neighbors
 from labeldist._math.simplex import softmax
 from labeldist.enhance.base import Enhancer
 from labeldist.enhance.logical import Logical

@@ -1,19 +1,21 @@
 """Averaging the nearest training rows."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from labeldist._base.errors import check_number
 from labeldist._base.types import Array, Matrix
-from labeldist._math.graphs import Neighbors, nearest_neighbors
+from labeldist._math.nearest import Neighbors, Search
 from labeldist._math.simplex import normalize
 from labeldist.models.inputs import TrainingSet
 from labeldist.models.learner import Learner, smoothed
 from labeldist.models.lesson import Lesson
 
 _COUNTS = (3, 8, 20, 50, 120)
-_MOST_PAIRS = 1e9
+_MOST_PAIRS = 1e8
+_FEWEST_UNITS = 2000
 
 
 class NeighborsLDL(Learner, stored_as="neighbors"):
@@ -45,14 +47,15 @@ class NeighborsLDL(Learner, stored_as="neighbors"):
         """Each held-out row costs a search of all the others, so huge data holds out fewer."""
         lesson = super()._lesson(data)
         units = self._rng().permutation(np.unique(lesson.units[lesson.tested]))
-        n_kept = max(int(len(units) * _MOST_PAIRS / len(data) / max(len(lesson.tested), 1)), 1000)
-        kept = np.isin(lesson.units, units[:n_kept])
+        n_kept = int(len(units) * _MOST_PAIRS / len(data) / max(len(lesson.tested), 1))
+        kept = np.isin(lesson.units, units[: max(n_kept, _FEWEST_UNITS)])
         return replace(lesson, folds=np.where(kept, lesson.folds, -1))
 
     def _learn(self, lesson: Lesson) -> Array:
         self.points_, self.shares_, self.weight_ = lesson.X, lesson.shares.copy(), lesson.weight
+        self._search = Search(self.points_)
         counts = _COUNTS if self.n_neighbors == "auto" else (int(self.n_neighbors),)
-        index, allowed = _held_out_neighbors(lesson, counts[-1])
+        index, allowed = _held_out_neighbors(self._search, lesson, counts[-1])
         truth = lesson.truth
         views = [
             smoothed(self._average(index[:, :k], allowed[:, :k]), truth.anchor) for k in counts
@@ -61,8 +64,12 @@ class NeighborsLDL(Learner, stored_as="neighbors"):
         self.n_neighbors_ = min(counts[best], len(lesson))
         return views[best][None]
 
+    @cached_property
+    def _search(self) -> Search:
+        return Search(self.points_)
+
     def _views(self, X: Matrix) -> Array:
-        index = nearest_neighbors(self.points_, self.n_neighbors_, X).index
+        index = self._search.positions(X, self.n_neighbors_)
         return smoothed(self._average(index, True), self.anchor_)[None]
 
     def _average(self, index: Array, allowed: Array | bool) -> Array:
@@ -70,18 +77,18 @@ class NeighborsLDL(Learner, stored_as="neighbors"):
         return Neighbors(index, weights).graph(weights, len(self.shares_)) @ self.shares_
 
 
-def _held_out_neighbors(lesson: Lesson, k: int) -> tuple[Array, Array]:
+def _held_out_neighbors(search: Search, lesson: Lesson, k: int) -> tuple[Array, Array]:
     """Return each tested row's k nearest rows outside its unit, and which of them exist."""
     X, tested = lesson.X, lesson.tested
     largest = np.bincount(lesson.units).max()
     if largest <= k:
-        index = nearest_neighbors(X, k + largest, X[tested]).index
+        index = search.positions(X[tested], k + largest)
         allowed = lesson.units[index] != lesson.units[tested, None]
         first = np.argsort(~allowed, axis=1, kind="stable")[:, :k]
         return np.take_along_axis(index, first, 1), np.take_along_axis(allowed, first, 1)
     index, allowed = np.zeros((len(tested), k), dtype=np.intp), np.zeros((len(tested), k), bool)
     for fold in range(lesson.n_folds):
         others, held = np.flatnonzero(lesson.folds != fold), lesson.folds[tested] == fold
-        found = others[nearest_neighbors(X[others], k, X[tested[held]]).index]
+        found = others[Search(X[others]).positions(X[tested[held]], k)]
         index[held, : found.shape[1]], allowed[held, : found.shape[1]] = found, True
     return index, allowed
