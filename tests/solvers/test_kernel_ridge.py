@@ -49,3 +49,19 @@ def test_low_rank_with_every_row_as_a_landmark_is_exact(device):
     assert_allclose(fit.held_out, refitted_without(folds, "matern", 0.3)[folds >= 0], atol=1e-6)
     exact = ExactRidge(X, Y, WEIGHT, folds + 1, np.arange(0)).solve(kernel, 0.3)
     assert_allclose(fit.coef, exact.coef, atol=1e-6)
+
+
+@pytest.mark.parametrize(("n_features", "in_single"), [(12, True), (2, False)])
+def test_low_rank_matches_least_squares_in_either_precision(n_features, in_single):
+    rng, kernel, ridge = np.random.default_rng(1), Kernel("matern", 4.0), 1e-4
+    X = rng.normal(size=(1500, n_features)).astype(np.float32)
+    Y, weight = np.sin(X[:, :2]).astype(float), rng.uniform(0.5, 2, 1500)
+    K = FORMULAS["matern"](cdist(X, X[:330]) / 4)
+    solver = LowRankRidge(X, Y, weight, np.arange(1500) % 2 - 1, np.arange(330), kernel)
+    assert (solver._leading_if_single(K[:330], ridge) is not None) == in_single
+
+    penalty = np.c_[np.sqrt(ridge) * np.linalg.cholesky(K[:330]).T, np.zeros(330)]
+    design, root = np.c_[K, np.ones(1500)], np.sqrt(weight[:, None])
+    solved = np.linalg.lstsq(np.r_[root * design, penalty], np.r_[root * Y, np.zeros((330, 2))])[0]
+    fit = solver.solve(ridge)
+    assert_allclose(K @ fit.coef + fit.intercept, design @ solved, atol=2e-4)

@@ -12,11 +12,14 @@ from scipy import sparse
 
 from labeldist._base.storable import storable
 from labeldist._base.types import Array, Matrix, Tensor
-from labeldist._math.arrays import dense, like, namespace, row_blocks, to_numpy
+from labeldist._math.arrays import dense, like, namespace, row_blocks, take_rows, to_numpy
 
 SHAPES = ("rbf", "matern", "laplace")
 
-_CACHE_CELLS = 1 << 16
+_CACHE_CELLS = 1 << 15
+_FEW_FEATURES = 100
+_DENSE_CELLS = 1 << 24
+_DENSE_ABOVE = 0.06
 _WIDTH_SAMPLE = 1000
 _LEAST_EXPONENT = -30.0  # subnormal numbers would slow every later product tenfold
 
@@ -27,30 +30,66 @@ def squared_norms(X: Matrix | Tensor) -> Tensor:
     return np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else (X * X).sum(1)
 
 
-def inner_products(A: Matrix | Tensor, B: Matrix | Tensor) -> Tensor:
-    """Return A·Bᵀ as a dense array."""
-    if not (sparse.issparse(A) and sparse.issparse(B)):
-        products = A @ B.T
-        return np.ascontiguousarray(products) if isinstance(products, np.ndarray) else products
-    # Columns that many rows fill cause nearly all the work, and dense products do that faster.
-    meetings = np.bincount(A.indices, minlength=A.shape[1]) * np.bincount(
-        B.indices, minlength=B.shape[1]
-    )
-    common = meetings > A.shape[0] * B.shape[0] / 400
-    if meetings.sum() < 1 << 18 or not common.any():
-        return (A @ B.T).toarray(order="C")
-    products = (A[:, ~common] @ B[:, ~common].T).toarray(order="C")
-    products += A[:, common].toarray() @ B[:, common].toarray().T
-    return products
+@dataclass(frozen=True, eq=False)
+class Centres:
+    """Rows prepared once, for their distances from many blocks of others."""
+
+    rows: Matrix | Tensor
+
+    def squared_distances(self, X: Matrix | Tensor) -> Tensor:
+        """Return ‖x − c‖² for each row x of ``X`` and each centre c."""
+        both_dense = isinstance(X, np.ndarray) and isinstance(self.rows, np.ndarray)
+        if sparse.issparse(X) and sparse.issparse(self.rows):
+            X, (common, columns, rare) = sparse.csr_array(X), self._split
+            distances = _extended(X[:, common].toarray(), squared_norms(X)) @ columns
+            rest = X @ rare
+            starts = np.arange(0, distances.size, distances.shape[1]).repeat(np.diff(rest.indptr))
+            np.add.at(distances.ravel(), starts + rest.indices, rest.data)
+        elif both_dense and X.shape[1] < _FEW_FEATURES:
+            distances = _extended(X, squared_norms(X)) @ self._columns
+        else:
+            distances = X @ self.rows.T
+            if isinstance(distances, np.ndarray):
+                distances = np.ascontiguousarray(distances)
+            distances *= -2
+            distances += squared_norms(X)[:, None]
+            distances += self._norms
+        return _at_least(distances, 0.0)
+
+    @cached_property
+    def _norms(self) -> Tensor:
+        return squared_norms(self.rows)
+
+    @cached_property
+    def _columns(self) -> Array:
+        return self._as_columns(self.rows)
+
+    def _as_columns(self, cells: Array) -> Array:
+        """Return [−2c, 1, ‖c‖²]ᵀ. Its product with [x, ‖x‖², 1] spares three passes."""
+        return np.vstack([-2 * cells.T, np.ones_like(self._norms), self._norms])
+
+    @cached_property
+    def _split(self) -> tuple[Array, Array, Matrix]:
+        """The few fullest columns cause nearly all the work, and dense products do that faster."""
+        rows = sparse.csr_array(self.rows)
+        n, filled = rows.shape[0], np.bincount(rows.indices, minlength=rows.shape[1])
+        full = np.flatnonzero(filled > _DENSE_ABOVE * n)
+        common = np.sort(full[np.argsort(-filled[full])[: min(n, _DENSE_CELLS // n)]])
+        rare = -2 * rows
+        rare.data[np.isin(rare.indices, common)] = 0
+        rare.eliminate_zeros()
+        return common, self._as_columns(rows[:, common].toarray()), rare.T.tocsr()
 
 
-def squared_distances(A: Matrix | Tensor, B: Matrix | Tensor, norms: Tensor = None) -> Tensor:
-    """Return ‖a − b‖² for each row a of ``A`` and b of ``B``. ``norms`` may give ‖b‖²."""
-    distances = inner_products(A, B)
-    distances *= -2
-    distances += squared_norms(A)[:, None]
-    distances += squared_norms(B) if norms is None else norms
-    return _at_least(distances, 0.0)
+def _extended(cells: Array, norms: Array) -> Array:
+    extended = np.ones((len(cells), cells.shape[1] + 2), cells.dtype)
+    extended[:, :-2], extended[:, -2] = cells, norms
+    return extended
+
+
+def squared_distances(A: Matrix | Tensor, B: Matrix | Tensor) -> Tensor:
+    """Return ‖a − b‖² for each row a of ``A`` and b of ``B``."""
+    return Centres(B).squared_distances(A)
 
 
 @storable("kernel-function")
@@ -67,23 +106,28 @@ class Kernel:
 
     def of(self, squared: Tensor) -> Tensor:
         """Return the kernel at these squared distances, as a new array."""
-        if not isinstance(squared, np.ndarray) or squared.size <= _CACHE_CELLS:
-            return self._of_block(squared)
-        values = np.empty(squared.shape, squared.dtype)
-        for rows in row_blocks(len(squared), squared.shape[1], _CACHE_CELLS):
-            values[rows] = self._of_block(squared[rows])
-        return values
+        return self.overwrite(namespace(squared).asarray(squared, copy=True))
 
-    def _of_block(self, squared: Tensor) -> Tensor:
+    def overwrite(self, squared: Tensor) -> Tensor:
+        """Turn squared distances into the kernel in place, and return them."""
+        if not isinstance(squared, np.ndarray):
+            return self._overwrite_block(squared)
+        for rows in row_blocks(len(squared), squared.shape[-1], _CACHE_CELLS):
+            self._overwrite_block(squared[rows])
+        return squared
+
+    def _overwrite_block(self, values: Tensor) -> Tensor:
+        xp = namespace(values)
         if self.shape == "rbf":
-            return _exponential(squared * (-1 / self.width**2))
-        exponents = namespace(squared).sqrt(squared)
-        exponents *= (-2 if self.shape == "matern" else -1) / self.width
-        exponents = _at_least(exponents, _LEAST_EXPONENT)
-        if self.shape == "laplace":
-            return _exponential(exponents)
-        values = 1 - exponents
-        values *= _exponential(exponents)
+            values *= -1 / self.width**2
+        else:
+            xp.sqrt(values, out=values)
+            values *= (-2 if self.shape == "matern" else -1) / self.width
+        values = _at_least(values, _LEAST_EXPONENT)
+        factor = 1 - values if self.shape == "matern" else None
+        xp.exp(values, out=values)
+        if factor is not None:
+            values *= factor
         return values
 
     def slope(self, squared: Array) -> Array:
@@ -95,19 +139,21 @@ class Kernel:
         apart = squared > 1e-5 * squared.mean()
         return self.of(squared) * apart / np.sqrt(np.where(apart, squared, 1))
 
-    def product(
-        self, X: Matrix | Tensor, centres: Matrix | Tensor, coef: Tensor, norms: Tensor = None
-    ) -> Tensor:
+    def product(self, X: Matrix | Tensor, centres: Centres, coef: Tensor) -> Tensor:
         """Return k(X, centres) @ coef without holding the whole kernel."""
-        blocks = row_blocks(X.shape[0], centres.shape[0], _block_cells(X))
-        norms = squared_norms(centres) if norms is None else norms
-        parts = [self.of(squared_distances(X[rows], centres, norms)) @ coef for rows in blocks]
+        parts = [
+            self.overwrite(centres.squared_distances(take_rows(X, rows))) @ coef
+            for rows in row_blocks(X.shape[0], len(coef), _block_cells(X, coef))
+        ]
         return namespace(coef).concat(parts)
 
 
-def _block_cells(X: Matrix | Tensor) -> int:
-    """Dense blocks should stay in the cache. Sparse products and GPUs pay more for each call."""
-    return 1 << (18 if isinstance(X, np.ndarray) and X.shape[1] < 100 else 21)
+def _block_cells(X: Matrix | Tensor, coef: Tensor) -> int:
+    """Blocks should stay in the cache, but products with wide matrices and GPUs need many rows."""
+    if sparse.issparse(X):
+        return 1 << 19
+    narrow = isinstance(X, np.ndarray) and X.shape[1] + coef.size // len(coef) < _FEW_FEATURES
+    return 1 << (18 if narrow else 21)
 
 
 @storable("kernel-sum")
@@ -121,39 +167,32 @@ class KernelSum:
     intercept: Array
 
     def __call__(self, X: Matrix) -> Array:
-        centres, norms = self._in_double
-        return self.kernel.product(X.astype(np.float64), centres, self.coef, norms) + self.intercept
+        X = X.astype(np.float64)
+        return self.kernel.product(X, self._in_double, self.coef) + self.intercept
 
     @cached_property
-    def _in_double(self) -> tuple[Matrix, Array]:
-        centres = self.centres.astype(np.float64)
-        return centres, squared_norms(centres)
+    def _in_double(self) -> Centres:
+        return Centres(self.centres.astype(np.float64))
 
 
 def rbf(A: Matrix | Tensor, B: Matrix | Tensor, gamma: float) -> Tensor:
     """Return the kernel between each row of ``A`` and each row of ``B``."""
-    distances = squared_distances(A, B)
-    distances *= -gamma
-    return _exponential(distances)
+    return _rbf_kernel(gamma).overwrite(squared_distances(A, B))
 
 
-def _exponential(exponents: Tensor) -> Tensor:
-    """Return exp(exponents), overwriting them."""
-    exponents = _at_least(exponents, _LEAST_EXPONENT)
-    return (
-        np.exp(exponents, out=exponents) if isinstance(exponents, np.ndarray) else exponents.exp_()
-    )
+def _rbf_kernel(gamma: float) -> Kernel:
+    return Kernel("rbf", max(float(gamma), 1e-300) ** -0.5)
 
 
 def _at_least(values: Tensor, least: float) -> Tensor:
     if isinstance(values, np.ndarray):
-        return np.maximum(values, least, out=values)
+        return values.clip(least, np.inf, out=values)  # thrice as fast as maximum with a scalar
     return values.clamp_(min=least)
 
 
 def rbf_product(X: Matrix | Tensor, centres: Matrix | Tensor, gamma: float, coef: Tensor) -> Tensor:
     """Return rbf(X, centres) @ coef without holding the whole kernel."""
-    return Kernel("rbf", max(float(gamma), 1e-300) ** -0.5).product(X, centres, coef)
+    return _rbf_kernel(gamma).product(X, Centres(centres), coef)
 
 
 def mean_distance(X: Matrix | Tensor, rng: np.random.Generator) -> float:

@@ -9,12 +9,10 @@ from scipy.spatial import KDTree
 
 from labeldist._base.types import Array, Matrix
 from labeldist._math.arrays import dense, row_blocks, take_rows
-from labeldist._math.kernels import squared_norms
+from labeldist._math.kernels import Centres, squared_norms
 
 _SPARE = 6
 _TREE_FEATURES = 7
-_DENSE_CELLS = 1 << 24
-_DENSE_ABOVE = 0.06
 _BLOCK_CELLS = 1 << 21
 
 
@@ -78,9 +76,9 @@ class Search:
         index, squared = np.empty((n_queries, k), dtype=np.intp), np.empty((n_queries, k))
         if sparse.issparse(self.X):
             queries = sparse.csr_array(queries, dtype=np.float64)
-            for block in self._blocks(n_queries, n):
-                found = self._sparse.shortlist(take_rows(queries, block), k)
-                index[block], squared[block] = found.index, np.maximum(found.squared, 0)
+            for block in self._blocks(n_queries, 2 * n):
+                found = _least(self._sparse.squared_distances(take_rows(queries, block)), k)
+                index[block], squared[block] = found.index, found.squared
             return Neighbors(index, squared)
 
         pending = np.arange(n_queries)
@@ -135,8 +133,8 @@ class Search:
         return _DenseProducts(self.X, np.float64)
 
     @cached_property
-    def _sparse(self) -> "_SparseProducts":
-        return _SparseProducts(self.X.astype(np.float64, copy=False))
+    def _sparse(self) -> Centres:
+        return Centres(self.X.astype(np.float64, copy=False))
 
 
 def suits_a_tree(X: Matrix) -> bool:
@@ -171,41 +169,21 @@ class _DenseProducts:
     def shortlist(self, points: Array, listed: int) -> tuple[Neighbors, Array]:
         """Return the rows with their rough squared distances, and a bound on the error of those."""
         centred, limits = points - self.origin, np.finfo(self.columns.dtype)
-        own = squared_norms(centred)
-        rough = _least(_scores(centred, self.columns), own, listed)
-        size = (3 * own + 2 * np.abs(rough.squared).max(axis=1))[:, None]
+        own = squared_norms(centred)[:, None]
+        extended = np.hstack([centred, np.ones_like(own)], dtype=self.columns.dtype)
+        found = _least(extended @ self.columns, listed)
+        rough = Neighbors(found.index, found.squared + own)
+        size = 3 * own + 2 * np.abs(rough.squared).max(axis=1, keepdims=True)
         return rough, (4 + np.sqrt(points.shape[1])) * (limits.eps * size + limits.tiny)
 
 
-class _SparseProducts:
-    def __init__(self, X: Matrix) -> None:
-        # The few fullest columns cause nearly all the work, and dense products do that faster.
-        filled = np.bincount(X.indices, minlength=X.shape[1])
-        fullest = np.argsort(-filled, kind="stable")[: _DENSE_CELLS // X.shape[0]]
-        self.common = np.sort(fullest[filled[fullest] > _DENSE_ABOVE * X.shape[0]])
-        self.columns = np.vstack([-2 * X[:, self.common].toarray().T, squared_norms(X)])
-        rare = -2 * X
-        rare.data[np.isin(rare.indices, self.common)] = 0
-        rare.eliminate_zeros()
-        self.rare = rare.T.tocsr()
-
-    def shortlist(self, points: Matrix, listed: int) -> Neighbors:
-        scores = _scores(points[:, self.common].toarray(), self.columns)
-        scores += (points @ self.rare).toarray()
-        return _least(scores, squared_norms(points), listed)
-
-
-def _scores(points: Array, columns: Array) -> Array:
-    return np.hstack([points, np.ones((len(points), 1))], dtype=columns.dtype) @ columns
-
-
-def _least(scores: Array, own: Array, count: int) -> Neighbors:
-    """Return the ``count`` smallest scores of each query, plus its ``own`` ‖q‖²."""
+def _least(scores: Array, count: int) -> Neighbors:
+    """Return the ``count`` smallest scores of each query."""
     n_queries, n = scores.shape
     n_groups = min(n, max(4 * count, 256) + 1)
     minima = scores[:, : n - n % n_groups].reshape(n_queries, -1, n_groups).min(axis=1)
     if np.isnan(minima).any():
-        return _least(np.fmin(scores, np.inf), own, count)  # an overflow counts as far
+        return _least(np.fmin(scores, np.inf), count)  # an overflow counts as far
     # Each group's minimum is a row, so the count-th of them lets through enough rows and few more.
     minima.partition(count - 1, axis=1)
     limit = minima[:, count - 1 : count]
@@ -221,5 +199,4 @@ def _least(scores: Array, own: Array, count: int) -> Neighbors:
     filled = np.arange(sizes.max()) < sizes[:, None]
     index, values = np.full(filled.shape, n), np.full(filled.shape, np.inf)
     index[filled], values[filled] = places - starts[:-1].repeat(sizes), scores.take(places)
-    found = Neighbors.among(index, values, count)
-    return Neighbors(found.index, found.squared + own[:, None])
+    return Neighbors.among(index, values, count)

@@ -1,17 +1,20 @@
 """Kernel ridge regression with a free intercept, and its held-out predictions in closed form."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
+from scipy.linalg import cho_factor, cho_solve, get_blas_funcs, get_lapack_funcs
 
 from labeldist._base.types import Array, Matrix, Tensor
 from labeldist._math.arrays import like, namespace, row_blocks, to_device, to_numpy
-from labeldist._math.kernels import Kernel, inverse_root, squared_distances
+from labeldist._math.kernels import Centres, Kernel, squared_distances
 
 _FEWEST_IN_SINGLE = 500
 _MOST_IN_DOUBLE = 3000
+_LEADING = 32
+_MARGIN = 4
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class ExactRidge:
         # With A⁻¹ = rootᵀ·root and u = A⁻¹·1, the free intercept gives P = A⁻¹ − uuᵀ/Σu.
         # Then coef = P·Y, and a unit's held-out residuals are its block of P into its coef.
         right = like(np.column_stack([self.Y, np.ones(n)]), root)
-        solved = to_numpy(root.T @ (root @ right)).astype(np.float64)
+        solved = to_numpy(_through_root(root, right)).astype(np.float64, copy=False)
         pull = solved[:, -1] / np.sqrt(solved[:, -1].sum())
         intercept = solved[:, :-1].sum(axis=0) / solved[:, -1].sum()
         coef = solved[:, :-1] - np.outer(solved[:, -1], intercept)
@@ -114,6 +117,15 @@ def _inverse_cholesky(matrix: Tensor) -> Tensor | None:
     return None if failed else torch.linalg.solve_triangular(lower, identity, upper=False)
 
 
+def _through_root(root: Tensor, right: Tensor) -> Tensor:
+    """Return rootᵀ·root·right, skipping the zeros of the triangle where the library can."""
+    if not isinstance(root, np.ndarray):
+        return root.T @ (root @ right)
+    multiply: Tensor = get_blas_funcs("trmm", (root,))
+    half = multiply(1, root, right.T, side=1, lower=True, trans_a=True)
+    return multiply(1, root, half, side=1, lower=True, overwrite_b=True).T
+
+
 @dataclass(frozen=True, eq=False)
 class LowRankRidge:
     """The same objective over functions of a few ``landmarks``, in memory that is free of n.
@@ -131,52 +143,88 @@ class LowRankRidge:
     device: str = "cpu"
 
     def solve(self, ridge: float) -> Expansion:
-        sums, projection = self._sums
-        rank = projection.shape[1]
-        penalty = np.diag(np.r_[np.full(rank, ridge), 0])
+        r, tested = len(self.landmarks), np.flatnonzero(self.folds >= 0)
+        among = np.vstack([to_numpy(block) for _, block in self._blocks(self.landmarks)])
+        mean = among.mean(axis=0)
+        leading = self._leading_if_single(among, ridge)
+        sums = {fold: self._sums(fold, mean, leading) for fold in np.unique(self.folds)}
+        total: Tensor = sum(sums.values())
+        total[:r, :r] += ridge * among
 
         def fitted(moments: Array) -> tuple[Array, Array]:
-            weights = np.linalg.solve(moments[:, : rank + 1] + penalty, moments[:, rank + 1 :])
-            return projection @ weights[:-1], weights[-1]
+            solved = _solve_steadied(moments[:, : r + 1], moments[:, r + 1 :])
+            return solved[:r], solved[r] - mean @ solved[:r]
 
-        total: Tensor = sum(sums.values())
-        tested = np.flatnonzero(self.folds >= 0)
-        held_out = np.empty((len(tested), self.Y.shape[1]))
+        held_out = np.empty(self.Y.shape)
         for fold in np.unique(self.folds[tested]):
             coef, intercept = fitted(total - sums[fold])
-            places = np.flatnonzero(self.folds[tested] == fold)
-            for part in row_blocks(len(places), len(coef), 1 << 21):
-                block = self._kernel_rows(tested[places[part]])
-                held_out[places[part]] = to_numpy(block @ like(coef, block)) + intercept
-        return Expansion(self.landmarks, *fitted(total), held_out)
+            for rows, block in self._blocks(np.flatnonzero(self.folds == fold)):
+                held_out[rows] = to_numpy(block @ like(coef, block)) + intercept
+        return Expansion(self.landmarks, *fitted(total), held_out[tested])
 
-    @cached_property
-    def _sums(self) -> tuple[dict[int, Array], Array]:
-        """For each fold, [Φ 1]ᵀ·diag(weight)·[Φ 1 Y]; and the map from the kernel to Φ."""
-        projection = to_numpy(inverse_root(self._kernel_rows(self.landmarks)))
-        r, sums = len(self.landmarks), {}
-        for fold in np.unique(self.folds):
-            members = np.flatnonzero(self.folds == fold)
-            gram: Tensor = 0
-            for part in row_blocks(len(members), r, 1 << (21 if self.device == "cpu" else 26)):
-                rows = members[part]
-                block = self._kernel_rows(rows)
-                others = like(np.column_stack([np.ones(len(rows)), self.Y[rows]]), block)
-                block = namespace(block).concat([block, others], axis=1)
-                block *= like(np.sqrt(self.weight[rows, None]), block)
-                gram = gram + block.T @ block
-            gram = to_numpy(gram)[: r + 1]
-            gram = np.vstack([projection.T @ gram[:r], gram[r:]])
-            sums[fold] = np.hstack([gram[:, :r] @ projection, gram[:, r:]])
-        return sums, projection
+    def _leading_if_single(self, among: Array, ridge: float) -> Array | None:
+        """Return the kernel's leading directions, if single precision will do for the rest.
 
-    def _kernel_rows(self, rows: Array) -> Tensor:
-        """Normal equations square the condition number, so they need double precision."""
-        X, centres = self.X[rows].astype(np.float64), self._centres
-        X = to_device(X, self.device) if isinstance(X, np.ndarray) else X
-        return self.kernel.of(to_device(squared_distances(X, centres), self.device))
+        Normal equations square the condition number. A few smooth directions hold nearly all of
+        the kernel's size, and so cause nearly all of the rounding, unless they are summed apart.
+        """
+        r, total = len(among), self.weight.sum()
+        if self.device != "cpu" or r < 10 * _LEADING or len(self.Y) < 4 * r:
+            return None
+        rest = among - among.mean(axis=0)
+        leading = np.linalg.qr(rest.T @ (rest @ rest[:_LEADING].T))[0].astype(np.float32)
+        rest -= rest @ leading @ leading.T
+        rounding = _MARGIN * np.finfo(np.float32).eps * total * np.vdot(rest, rest) / r**1.5
+        # An eigenvalue λ of the kernel gives the equations one of about λ²·total/r + λ·ridge.
+        least = min(np.sqrt(rounding * r / total), rounding / ridge)
+        factorise: Tensor = get_lapack_funcs("potrf", (among,))
+        failed = factorise((among - least * np.eye(r)).T, overwrite_a=True)[1]
+        return None if failed else leading
 
-    @cached_property
-    def _centres(self) -> Tensor:
-        centres = self.X[self.landmarks].astype(np.float64)
-        return to_device(centres, self.device) if isinstance(centres, np.ndarray) else centres
+    def _sums(self, fold: int, mean: Array, leading: Array | None) -> Array:
+        """Return [K 1]ᵀ·diag(weight)·[K 1 Y] over a fold, with K the kernel less its ``mean``."""
+        r, dtype = len(mean), np.float64 if leading is None else np.float32
+        gram: Tensor = None
+        for rows, block in self._blocks(np.flatnonzero(self.folds == fold), dtype):
+            xp = namespace(block)
+            block -= like(mean, block)
+            parts = [block, like(np.column_stack([np.ones(len(rows)), self.Y[rows]]), block)]
+            if leading is not None:
+                parts.append(block @ leading)
+                block -= parts[-1] @ leading.T
+            block = xp.concat(parts, axis=1)
+            block *= like(np.sqrt(self.weight[rows, None]), block)
+            if gram is None:
+                gram = xp.astype(block.T @ block, xp.float64, copy=False)
+            else:
+                gram += block.T @ block
+        gram = to_numpy(gram)
+        if leading is not None:
+            gram[:r] += leading @ gram[-_LEADING:]
+            gram[:, :r] += gram[:, -_LEADING:] @ leading.T
+        return gram[: r + 1, : r + 1 + self.Y.shape[1]]
+
+    def _blocks(self, rows: Array, dtype: type = np.float64) -> Iterator[tuple[Array, Tensor]]:
+        """Yield some of the rows at a time, with their kernel."""
+
+        def points(places: Array) -> Matrix | Tensor:
+            X = self.X[places].astype(dtype, copy=False)
+            return to_device(X, self.device) if isinstance(X, np.ndarray) else X
+
+        centres = Centres(points(self.landmarks))
+        n_bytes = 1 << (24 if self.device == "cpu" else 29)
+        for part in row_blocks(len(rows), len(self.landmarks) * np.dtype(dtype).itemsize, n_bytes):
+            distances = to_device(centres.squared_distances(points(rows[part])), self.device)
+            yield rows[part], self.kernel.overwrite(distances)
+
+
+def _solve_steadied(matrix: Array, right: Array) -> Array:
+    """Solve normal equations, with a ridge that just covers the rounding in their sums."""
+    ridge = np.finfo(float).eps * matrix.trace() / 8
+    while True:
+        steadied = matrix.copy()
+        steadied.reshape(-1)[:: len(matrix) + 1] += ridge
+        try:
+            return cho_solve(cho_factor(steadied.T, lower=True, overwrite_a=True), right)
+        except np.linalg.LinAlgError:
+            ridge *= 8
