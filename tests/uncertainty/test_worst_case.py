@@ -3,10 +3,12 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import rankdata
 
 from labeldist import metrics
 from labeldist.targets import Annotations
-from labeldist.uncertainty.worst_case import share_limits, worst_loss
+from labeldist.uncertainty.corners import WITH_WORST_CASE, worst_values
+from labeldist.uncertainty.worst_case import share_limits
 
 nan = np.nan
 
@@ -43,4 +45,26 @@ def test_worst_loss_matches_a_search_of_the_allowed_distributions(name, ranks, t
     predicted = np.random.default_rng(0).dirichlet(np.ones(4), 10)
     truth = Annotations.parse([ranks] * 10, "ranks", unranked="unknown", ties=ties)
     expected = [formula(allowed, np.tile(p, (len(allowed), 1))).max() for p in predicted]
-    assert_allclose(worst_loss(formula, truth, predicted), expected)
+    assert_allclose(worst_values(metrics.get(name), truth, predicted), expected)
+
+
+@pytest.mark.parametrize("m", [7, 40])
+@pytest.mark.parametrize("target", ["ranks", "binary"])
+@pytest.mark.parametrize("name", sorted(WITH_WORST_CASE))
+def test_the_search_finds_what_trying_every_corner_does(name, target, m):
+    rng = np.random.default_rng(0)
+    predicted = rng.multinomial(300, rng.dirichlet(np.full(m, 0.7), 25)) / 300  # ties and zeros
+    strength = np.round(predicted * m + rng.normal(size=(25, m)) * rng.random((25, 1)), 1)
+    y = rankdata(-strength, "min", axis=1) if target == "ranks" else strength > 0.8
+    measure = metrics.kl.using(floor=0) if name == "kl" else metrics.get(name)
+    expected = []
+    for row, p in zip(y, predicted, strict=True):
+        if target == "ranks":
+            corners = np.array([row <= rank for rank in np.unique(row)])
+        else:
+            rising = np.flatnonzero(row)[np.argsort(p[row])]
+            corners = np.cumsum(np.eye(m)[rising], axis=0)
+        corners = corners / corners.sum(axis=1, keepdims=True)
+        values = measure(corners, np.tile(p, (len(corners), 1)), per_row=True)
+        expected.append(values.min() if measure.greater_is_better else values.max())
+    assert_allclose(worst_values(measure, Annotations.parse(y, target), predicted), expected)

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from labeldist._base.types import Array, Matrix
 from labeldist._math.arrays import dense, row_blocks, take_rows
 from labeldist._math.kernels import Centres, squared_norms
+from labeldist._math.ranks import sort_with_labels
 
 _SPARE = 6
 _TREE_FEATURES = 7
@@ -29,16 +30,8 @@ class Neighbors:
     @classmethod
     def among(cls, index: Array, squared: Array, k: int) -> "Neighbors":
         """Keep the nearest k of each row's candidates."""
-        order = squared.argsort(axis=1) + np.arange(len(index))[:, None] * index.shape[1]
-        index, rising = index.take(order), squared.take(order)
-        steps = rising[:, 1:] != rising[:, :-1]
-        tied = np.flatnonzero(~steps[:, :k].all(axis=1))
-        if tied.size:
-            # One key, the run of equal distances and then the position, sorts far faster than two.
-            keys = index[tied].astype(np.int64)
-            keys[:, 1:] += steps[tied].cumsum(axis=1) << 32
-            index[tied] = np.sort(keys, axis=1) & (1 << 32) - 1
-        return cls(index[:, :k], rising[:, :k])
+        squared, index = sort_with_labels(squared, index, k)
+        return cls(index, squared)
 
     def graph(self, weights: Array, n_columns: int | None = None) -> sparse.csr_array:
         """Return the sparse matrix with ``weights[i, j]`` at ``(i, index[i, j])``."""

@@ -40,14 +40,45 @@ def _by_pairs(values: Array, break_ties: bool) -> Array:
 
 def _by_sorting(values: Array, break_ties: bool) -> Array:
     n, m = values.shape
-    order = np.argsort(-values, axis=1, kind="stable" if break_ties else None)
-    order += m * np.arange(n)[:, None]
     places = np.broadcast_to(np.arange(m, dtype=count_type(m)), (n, m))
-    if not break_ties:
+    starts = m * np.arange(n)[:, None]
+    if break_ties:
+        order = stable_order(-values) + starts
+    else:
+        order = _quick_order(-values) + starts
         falling = values.take(order)
         opens = np.ones((n, m), bool)
         opens[:, 1:] = falling[:, 1:] != falling[:, :-1]
-        places = np.maximum.accumulate(places * opens, axis=1)
+        if not opens.all():
+            places = np.maximum.accumulate(places * opens, axis=1)
     counts = np.empty(n * m, places.dtype)
     counts[order] = places
     return counts.reshape(n, m)
+
+
+def stable_order(values: Array) -> Array:
+    """Return ``argsort(values, axis=1, kind="stable")``, several times faster on long rows."""
+    columns = np.broadcast_to(np.arange(values.shape[1]), values.shape)
+    return sort_with_labels(values, columns, values.shape[1])[1]
+
+
+def sort_with_labels(values: Array, labels: Array, count: int) -> tuple[Array, Array]:
+    """Return each row's ``count`` least values, rising, and their labels; of ties, the lowest.
+
+    Labels are whole numbers below 2³².
+    """
+    order = _quick_order(values) + np.arange(len(values))[:, None] * values.shape[1]
+    rising, labels = values.take(order), labels.take(order)
+    steps = rising[:, 1:] != rising[:, :-1]
+    tied = np.flatnonzero(~steps[:, :count].all(axis=1))
+    if tied.size:
+        # One key, the run of equal values and then the label, sorts far faster than two.
+        keys = labels[tied].astype(np.int64)
+        keys[:, 1:] += steps[tied].cumsum(axis=1) << 32
+        labels[tied] = np.sort(keys, axis=1) & (1 << 32) - 1
+    return rising[:, :count], labels[:, :count]
+
+
+def _quick_order(values: Array) -> Array:
+    """NumPy's vectorised argsort is not stable, and takes numbers of 32 bits or more."""
+    return (values if values.itemsize >= 4 else values.astype(np.int32)).argsort(axis=1)

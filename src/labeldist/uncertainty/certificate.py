@@ -14,20 +14,16 @@ from labeldist.metrics import Measure, get, names
 from labeldist.metrics.blocks import row_max
 from labeldist.metrics.measure import NothingToJudgeError
 from labeldist.targets.annotations import Annotations
+from labeldist.uncertainty.corners import WITH_WORST_CASE, worst_values
 from labeldist.uncertainty.held_out import HeldOut, observed
 from labeldist.uncertainty.levels import check_level, percent
 from labeldist.uncertainty.means import METHODS, mean_upper_bound
 from labeldist.uncertainty.smoothed import SmoothedModel, smooth
-from labeldist.uncertainty.worst_case import worst_loss
 
 _SMOOTHING = 0.01
 _ZERO_OR_ONE = {"zero_one_loss", "subset_accuracy", "ood_error"}
-_SYMMETRIC_CONVEX = {
-    *("kl", "chebyshev", "intersection", "jensen_shannon", "l1", "sorensen", "squared_error"),
-    *("euclidean", "squared_chi2", "fidelity", "top_label_error"),
-}
 # Noise in the truth can only worsen these on average, so a bound against votes carries over.
-_CONVEX = _SYMMETRIC_CONVEX | {
+_CONVEX = WITH_WORST_CASE | {
     *("earth_movers", "mean_absolute_error", "mean_squared_error", "error_probability", "dpa"),
 }
 
@@ -188,8 +184,9 @@ def _certify(
             high, form = cap, f"kl capped at {cap:.3g}"
         useless = min(high, math.log(m))
 
-    at_worst = measure.name in _SYMMETRIC_CONVEX and bool(rows.truth.is_order.all())
-    values = _row_values(rows, measure, at_worst)
+    at_worst = measure.name in WITH_WORST_CASE and bool(rows.truth.is_order.all())
+    judge = partial(worst_values, measure) if at_worst else measure.rows
+    values = judge(rows.truth, rows.predicted)
     judged = ~np.isnan(values)
     if not judged.any():
         raise NothingToJudgeError(f"No row gives {measure.name} anything to compare.")
@@ -226,14 +223,6 @@ def _certify(
         capped_share=None if cap is None else float(np.mean(values > cap)),
         best_possible=best_possible,
     )
-
-
-def _row_values(rows: HeldOut, measure: Measure, at_worst: bool) -> Array:
-    if not at_worst:
-        return measure.rows(rows.truth, rows.predicted)
-    sign = -1 if measure.greater_is_better else 1
-    formula = partial(measure.formula, **measure.options)
-    return sign * worst_loss(lambda d, p: sign * formula(d, p), rows.truth, rows.predicted)
 
 
 def _against(rows: HeldOut, at_worst: bool, convex: bool) -> str:

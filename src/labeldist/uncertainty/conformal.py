@@ -98,6 +98,7 @@ class Conformal(BaseEstimator):
         level = self.coverage + (vote_risk or 0)
         levels.warn_if_too_few(rows.n_units, groups is not None, level, self.confidence)
 
+        self._calibrate_sets(rows)  # first, as the radii can reuse the orders that it reads
         needed = levels.weight_needed(rows.n_units, level, self.confidence)
         radii = radii_needed(
             rows.truth, rows.predicted, self.shape, joint=self.joint, vote_risk=vote_risk
@@ -108,7 +109,6 @@ class Conformal(BaseEstimator):
         self.radius_ = found[0] if self.joint else np.array(found)
         self.covers_ = observed(rows.truth, widened)
         self.labels_, self.n_units_ = rows.truth.labels, rows.n_units
-        self._calibrate_sets(rows)
         return self
 
     def predict(self, X: TableLike) -> Array:

@@ -3,9 +3,7 @@
 import numpy as np
 
 from labeldist._base.types import Array
-from labeldist._math.arrays import row_blocks
 from labeldist._math.ranks import count_greater
-from labeldist.metrics.blocks import RowFormula
 from labeldist.targets.annotations import Annotations
 from labeldist.targets.orders import Orders
 
@@ -24,41 +22,6 @@ def share_limits(truth: Annotations) -> tuple[Array, Array]:
     is_open = np.isnan(truth.rest)[:, None]
     most_hidden = np.where(is_open, 1, truth.rest[:, None])
     return np.where(is_open, 0, low), np.where(truth.hidden, most_hidden, high)
-
-
-def worst_loss(loss: RowFormula, truth: Annotations, predicted: Array) -> Array:
-    """Return the largest loss over the distributions that each ranking or 0/1 row allows.
-
-    ``loss`` must be convex in the truth, so that it peaks at a corner: even shares on the first
-    few labels, or all on an unknown one. It must also treat labels alike, so that of labels in
-    unknown order the worst to put first are those predicted lowest.
-    """
-    worst = np.empty(len(truth))
-    for rows in row_blocks(len(truth), truth.n_labels, 1 << 16):
-        worst[rows] = _worst_corner(loss, truth.take(rows), np.asfortranarray(predicted[rows]))
-    return worst
-
-
-def _worst_corner(loss: RowFormula, truth: Annotations, predicted: Array) -> Array:
-    orders, (n, m) = truth.orders, predicted.shape
-    # The size of the smallest corner that holds each label.
-    entry = m - count_greater(-orders.level)
-    loose = orders.first != orders.last
-    if loose.any():
-        lowest_first = np.int32(m) * orders.level + count_greater(predicted, break_ties=True)
-        entry = np.where(loose, count_greater(lowest_first) + 1, entry)
-    entry = np.asfortranarray(np.where(orders.level > 0, entry, m + 1))
-    worst = np.full(n, -np.inf)
-    for size in range(1, int((entry * (entry <= m)).max()) + 1):
-        is_corner = (entry == size).any(axis=1)
-        if is_corner.any():
-            at_corner = loss((entry <= size) / np.float64(size), predicted)
-            np.maximum(worst, at_corner, out=worst, where=is_corner)
-    if truth.hidden is not None:
-        least_expected = np.where(truth.hidden, predicted, np.inf).argmin(axis=1)
-        on_hidden = loss((np.arange(m) == least_expected[:, None]).astype(float), predicted)
-        worst = np.where(truth.hidden.any(axis=1), np.maximum(worst, on_hidden), worst)
-    return worst
 
 
 def _order_limits(orders: Orders) -> tuple[Array, Array]:
