@@ -96,6 +96,20 @@ def test_one_row_alone_is_encoded_as_it_is_among_others():
             assert_array_equal(encoder.transform(row), [expected], strict=True)
 
 
+def test_one_row_with_text_is_encoded_as_it_is_among_others():
+    texts = [f"We saw {i % 5} cats, and cats saw {i % 3} of us" for i in range(30)]
+    table = pd.DataFrame({"x": np.arange(30.0), "c": ["a", "b"] * 15, "t": texts})
+    encoder = TableEncoder(kinds={"t": "text"}).fit(table)
+    new = ["", " ", "a", "CATS  saw cats saw", "dogs\0saw_2 ﬁsh 🐈", "qqq", None, texts[0]]
+    rows = table[: len(new)].assign(t=new, x=[np.nan, 14.5, 0, 1, 2, 3, 4, 5])
+    for i, expected in enumerate(encoder.transform(rows).toarray()):
+        for row in (rows[i : i + 1], rows[i : i + 1].to_dict("records")):
+            found = encoder.transform(row)
+            assert_array_equal(found.toarray(), [expected])
+            assert found.has_canonical_format
+            assert found.indices.dtype == np.int32
+
+
 def test_polars_gives_the_same_as_pandas():
     polars = pytest.importorskip("polars")
     table = {"x": [0.5, None, 2.0, 1.0], "c": ["a", "b", None, "a"], "f": [True, None, False, True]}

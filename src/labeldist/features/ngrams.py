@@ -5,11 +5,11 @@ distinct word is cut into runs once, after which a sparse product spreads them o
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -63,11 +63,21 @@ class Vocabulary:
         return _tally(owners[found >= 0], found[found >= 0], (n_owners, len(self.keys)))
 
     def weigh(self, counts: sparse.csr_array) -> sparse.csr_array:
-        """Damp and weigh the counts in place, and give each row the squared length 1/2."""
-        counts.data = (1 + np.log(counts.data)) * self.weights[counts.indices]
-        lengths = np.sqrt(2 * counts.power(2).sum(axis=1))
-        counts.data /= np.repeat(lengths, np.diff(counts.indptr))
+        """Turn counts into weights, in place."""
+        owners = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+        counts.data = self._weights_of(counts.data, counts.indices, owners)
         return counts
+
+    def one_text(self, keys: Array) -> tuple[Array, Array]:
+        """Return the positions and weights of one text's known terms, with no sparse matrix."""
+        found = self._index.get_indexer(keys)
+        terms, counts = np.unique(found[found >= 0], return_counts=True)
+        return terms, self._weights_of(counts, terms, np.zeros_like(terms))
+
+    def _weights_of(self, counts: Array, terms: Array, owners: Array) -> Array:
+        """Damp and weigh the counts, and give each owner the squared length 1/2."""
+        weights = (1 + np.log(counts)) * self.weights[terms]
+        return weights / np.sqrt(2 * np.bincount(owners, weights**2))[owners]
 
 
 @storable("text-column")
@@ -93,7 +103,7 @@ class Ngrams:
         words = np.array([split.distinct[j] for j in short], dtype=str)
         words = words[_commonest(by_word[:, short], words)[0]]
 
-        owners, keys = _phrase_keys(split, pd.Index(words, dtype=object))
+        owners, keys = _phrase_keys(split, _numbered(words))
         codes, keys = pd.factorize(keys)
         phrases = Vocabulary.learn(_tally(owners, codes, (split.n_texts, len(keys))), keys)
 
@@ -103,8 +113,8 @@ class Ngrams:
         return cls(str(column.name), words, phrases, Vocabulary.learn(by_run, keys))
 
     @cached_property
-    def _index(self) -> pd.Index:
-        return pd.Index(self.words, dtype=object)
+    def _numbers(self) -> dict[str, int]:
+        return _numbered(self.words)
 
     @property
     def width(self) -> int:
@@ -128,9 +138,20 @@ class Ngrams:
         rows = batches[0] if len(batches) == 1 else sparse.vstack(batches, format="csr")
         return rows if np.array_equal(codes, np.arange(len(texts))) else rows[codes]
 
+    def encode_record(self, record: Mapping[str, Any]) -> tuple[Array, Array] | None:
+        """Return one row's filled features and their values; None if it needs ``encode``."""
+        if not isinstance(cell := record.get(self.column), str):
+            return None
+        words = _TOKEN.findall(fold(cell))
+        split = _Split(1, np.zeros(len(words), np.int32), np.arange(len(words)), words)
+        phrases, by_phrase = self.phrases.one_text(_phrase_keys(split, self._numbers)[1])
+        runs, by_run = self.runs.one_text(_run_keys(words)[1])
+        places = np.concatenate([phrases, runs + len(self.phrases.keys)])
+        return places, np.concatenate([by_phrase, by_run])
+
     def _encode_texts(self, texts: list[str]) -> sparse.csr_array:
         split = _split(texts)
-        by_phrase = self.phrases.tally(*_phrase_keys(split, self._index), len(texts))
+        by_phrase = self.phrases.tally(*_phrase_keys(split, self._numbers), len(texts))
         by_word = _tally(split.text, split.word, (len(texts), len(split.distinct)))
         runs_of_word = self.runs.tally(*_run_keys(split.distinct), len(split.distinct))
         # Transposing the result sorts its indices in linear time.
@@ -145,9 +166,13 @@ def _split(texts: list[str]) -> _Split:
     return _Split(len(texts), text, word, distinct.tolist())
 
 
-def _phrase_keys(split: _Split, known: pd.Index) -> tuple[Array, Array]:
+def _numbered(words: Array) -> dict[str, int]:
+    return {word: number for number, word in enumerate(words.tolist(), 1)}
+
+
+def _phrase_keys(split: _Split, known: dict[str, int]) -> tuple[Array, Array]:
     """Return the text and the key of each known word, and of each adjacent pair of them."""
-    number = (known.get_indexer(pd.Index(split.distinct, dtype=object)) + 1)[split.word]
+    number = np.array([known.get(word, 0) for word in split.distinct], np.int64)[split.word]
     single = np.flatnonzero(number)
     pair = np.flatnonzero((split.text[:-1] == split.text[1:]) & (number[:-1] * number[1:] > 0))
     keys = np.concatenate([number[single], number[pair] | number[pair + 1] << 32])
