@@ -1,5 +1,7 @@
 """Where each value stands in its row. Rows hold no NaN; results are small signed integers."""
 
+import math
+
 import numpy as np
 
 from labeldist._base.types import Array
@@ -7,6 +9,7 @@ from labeldist._math.arrays import row_blocks
 
 FEW_LABELS = 32
 """Up to this many, comparing all pairs of columns is faster than sorting each row."""
+_LONGEST_RUN = 64
 
 
 def count_type(n_labels: int) -> np.dtype:
@@ -81,4 +84,39 @@ def sort_with_labels(values: Array, labels: Array, count: int) -> tuple[Array, A
 
 def _quick_order(values: Array) -> Array:
     """NumPy's vectorised argsort is not stable, and takes numbers of 32 bits or more."""
-    return (values if values.itemsize >= 4 else values.astype(np.int32)).argsort(axis=1)
+    return (values if values.itemsize >= 4 else values.astype(np.float32)).argsort(axis=1)
+
+
+def count_inversions(places: Array) -> Array:
+    """Count each row's pairs in which the earlier value is the greater. Values lie from 0 to m.
+
+    Short runs compare all their pairs. Runs are then merged two at a time, as in a merge sort.
+    """
+    n, m = places.shape
+    n_merges = max(0, math.ceil(math.log2(m / _LONGEST_RUN)))
+    run = -(-m >> n_merges)
+    keys = np.full((n, run << n_merges), m, np.int32 if m < 1 << 30 else np.int64)
+    keys[:, :m] = places
+
+    runs = keys.reshape(-1, run)
+    within = np.empty(len(runs), np.int64)
+    for part in row_blocks(len(runs), run, 1 << 16):
+        columns = np.ascontiguousarray(runs[part].T, np.int16 if m < 1 << 15 else None)
+        greater = np.zeros(columns.shape, np.uint8)
+        for gap in range(1, run):
+            greater[gap:] += (columns[:-gap] > columns[gap:]).view(np.uint8)
+        within[part] = greater.sum(axis=0, dtype=np.uint16)
+    counts = within.reshape(n, -1).sum(axis=1)
+
+    keys <<= 1  # the lowest bit says which half of a merge the value came from
+    is_later, ramp = np.empty(keys.shape), np.arange(keys.shape[1], dtype=float)
+    for half in run << np.arange(n_merges):
+        pairs = keys.reshape(-1, 2 * half)
+        pairs &= -2
+        pairs[:, half:] |= 1
+        pairs.sort(axis=1)
+        # A value of the later half moves forward by one place for each greater one of the earlier.
+        np.bitwise_and(keys, 1, out=is_later)
+        landed = is_later.reshape(pairs.shape) @ ramp[: 2 * half]
+        counts += (half * (3 * half - 1) // 2 - landed.astype(np.int64)).reshape(n, -1).sum(axis=1)
+    return counts

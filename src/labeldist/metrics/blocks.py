@@ -12,8 +12,7 @@ RowFormula = Callable[[Array, Array], Array]
 
 
 def cache_blocks(n_rows: int, n_labels: int) -> Iterator[slice]:
-    # Formulas that loop over labels need enough rows in a block to pay for the loop.
-    return row_blocks(n_rows, n_labels, max(1 << 15, min(256 * n_labels, 1 << 20)))
+    return row_blocks(n_rows, n_labels, 1 << 16)
 
 
 def in_blocks(formula: RowFormula, true: Array, predicted: Array) -> Array:
@@ -29,8 +28,11 @@ def row_sum(values: Array) -> Array:
 
 
 def row_max(values: Array) -> Array:
-    # NumPy pays a fixed cost for each contiguous run, so short rows are faster column-major.
-    return (np.asfortranarray(values) if values.shape[1] < 48 else values).max(axis=1)
+    # NumPy pays a fixed cost for each contiguous run, which is far lower in argmax than in max.
+    n, m = values.shape
+    if m < 32 or not values.flags.c_contiguous:
+        return np.asfortranarray(values).max(axis=1)
+    return values.take(values.argmax(axis=1) + m * np.arange(n))
 
 
 def row_dot(left: Array, right: Array) -> Array:

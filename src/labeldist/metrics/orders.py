@@ -5,15 +5,15 @@ of its row. A row that leaves nothing to compare gives NaN, and is left out of t
 """
 
 import numpy as np
-import scipy  # which loads scipy.stats, half a second, only when it is used
 
 from labeldist._base.errors import check_number
 from labeldist._base.types import Array
+from labeldist._math.ranks import count_greater, count_inversions, sort_with_labels
 from labeldist.metrics.blocks import row_argmax, row_dot, row_max, row_sum
 
 # Up to this many labels, comparing all pairs on small integers is faster than sorting each row.
-_PAIRWISE_RANKS = 64
-_PAIRWISE_KENDALL = 1000
+_PAIRWISE_RANKS = 28
+_PAIRWISE_KENDALL = 24
 
 
 def centred_ranks(values: Array) -> Array:
@@ -41,8 +41,7 @@ def kendall(true: Array, predicted: Array) -> Array:
     predicted, comparable = _on_known(true, predicted)
     n, m = true.shape
     if m > _PAIRWISE_KENDALL:
-        taus = [_kendall_by_sorting(*pair) for pair in zip(true, predicted, strict=True)]
-        return np.where(comparable, taus, np.nan)
+        return _correlation(*_kendall_by_sorting(true, predicted), comparable)
     true, predicted = np.ascontiguousarray(true.T), np.ascontiguousarray(predicted.T)
     agreement, untied_true, untied_predicted = np.zeros((3, n))
     for j in range(m - 1):
@@ -80,12 +79,15 @@ def dpa(true: Array, predicted: Array) -> Array:
 
 def sort_loss(true: Array, predicted: Array) -> Array:
     m = true.shape[1]
-    order = np.argsort(-true, axis=1, kind="stable")
-    columns = np.ascontiguousarray(predicted.take(order + m * np.arange(len(true))[:, None]).T)
+    n = len(true)
+    columns = np.empty((m, n))
+    places = count_greater(true, break_ties=True) * np.intp(n) + np.arange(n)[:, None]
+    columns.ravel()[places] = predicted
     discount = 1 / np.log2(np.arange(2, m + 1))
     loss = np.zeros(len(true))
     for j in range(m - 1):
-        loss += discount[j] * np.maximum(columns[j + 1 :] - columns[j], 0).sum(axis=0)
+        gaps = columns[j + 1 :] - columns[j]
+        loss += discount[j] * gaps.clip(0, np.inf, out=gaps).sum(axis=0)
     return loss / discount.sum()
 
 
@@ -158,8 +160,40 @@ def _centred_ranks_by_sorting(values: Array) -> Array:
     return np.where(unknown, 0, ranks.reshape(n, m) - middle[:, None])
 
 
-def _kendall_by_sorting(true: Array, predicted: Array) -> float:
-    known = ~np.isnan(true)
-    if known.sum() < 2:
-        return np.nan
-    return float(np.nan_to_num(scipy.stats.kendalltau(true[known], predicted[known]).statistic))
+def _kendall_by_sorting(true: Array, predicted: Array) -> tuple[Array, Array]:
+    """Return concordant less discordant pairs, and the product of each side's untied pairs."""
+    n, m = true.shape
+    unknown = np.isnan(true)
+    n_unknown = np.count_nonzero(unknown, axis=1)
+    if n_unknown.any():  # last on both sides, they tie with each other and agree with the rest
+        true, predicted = np.where(unknown, np.inf, true), np.where(unknown, np.inf, predicted)
+    order = predicted.argsort(axis=1) + m * np.arange(n)[:, None]
+    same_predicted = _same_as_last(predicted.take(order))
+    rising, places = sort_with_labels(true.take(order), _run_starts(same_predicted), m)
+    same_true = _same_as_last(rising)
+
+    n_known = m - n_unknown
+    pairs = (n_known * (n_known - 1) + n_unknown * (n_unknown - 1)) / 2
+    untied_true, untied_predicted, untied_either = (
+        pairs - _tied_pairs(same)
+        for same in (same_true, same_predicted, same_true & _same_as_last(places))
+    )
+    untied_both = untied_true + untied_predicted - untied_either
+    return untied_both - 2 * count_inversions(places), untied_true * untied_predicted
+
+
+def _same_as_last(values: Array) -> Array:
+    same = np.zeros(values.shape, bool)
+    same[:, 1:] = values[:, 1:] == values[:, :-1]
+    return same
+
+
+def _run_starts(same: Array) -> Array:
+    """Return the place at which each value's run of equal ones starts."""
+    places = np.arange(same.shape[1], dtype=np.int32) * ~same
+    return np.maximum.accumulate(places, axis=1) if same.any() else places
+
+
+def _tied_pairs(same: Array) -> Array | int:
+    m = same.shape[1]
+    return m * (m - 1) // 2 - _run_starts(same).sum(axis=1, dtype=np.int64) if same.any() else 0

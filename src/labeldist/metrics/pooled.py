@@ -100,7 +100,8 @@ def _down_columns(
         )
     if len(true) < 2:
         raise NothingToJudgeError("A rank correlation down the columns needs at least two rows.")
-    return float(np.mean(in_blocks(correlation, true.T, predicted.T)))
+    columns = (np.ascontiguousarray(side.T) for side in (true, predicted))
+    return float(np.mean(in_blocks(correlation, *columns)))
 
 
 def _from_uniform(divergence: RowFormula, true: Array, weights: Weights, name: str) -> float:

@@ -28,7 +28,7 @@ def kl(true: Array, predicted: Array, floor: float = KL_FLOOR) -> Array:
     check_number("floor", floor, 0, 1)
     ratio = true + _TINY
     with np.errstate(divide="ignore"):
-        ratio /= np.maximum(predicted, floor) if floor else np.where(true > 0, predicted, 1.0)
+        ratio /= predicted.clip(floor, np.inf) if floor else np.where(true > 0, predicted, 1.0)
     return np.maximum(row_dot(true, np.log(ratio, out=ratio)), 0)
 
 
