@@ -90,9 +90,15 @@ def guarantees(options: Options) -> None:
             "set": partial(region.predict_set, X),
         }
         predict = seconds(partial(model.predict, X))
-        return {"predict": 1e3 * predict} | {k: seconds(v) / predict for k, v in steps.items()}
+        found = {"predict": 1e3 * predict} | {k: seconds(v) / predict for k, v in steps.items()}
+        if shape.target in ("ranks", "binary"):  # which the training-set bounds refuse
+            return found | {"risk": None}
+        bare = ld.MaxEnt(target=shape.target, alpha=1e-3, standardize=False).fit(X, y)
+        bound = partial(ld.theory.risk_bound, bare, X, y, radius=10 * shape.features**0.5)
+        return found | {"risk": seconds(bound) / predict}
 
     header = ["`predict`, ms", "`certify`", "`calibrate`", "`predict_interval`", "`predict_set`"]
+    header.append("`risk_bound`")
     _table(options, "guarantees", "Guarantees, as multiples of MaxEnt's prediction", header, case)
 
 
