@@ -7,9 +7,9 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, compress, groupby
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import orjson
@@ -17,16 +17,19 @@ import pandas as pd
 
 from labeldist._base.errors import InputError, import_extra, listing
 from labeldist._base.files import PathLike, replacing
-from labeldist.targets.convert_cells import cell_text
+from labeldist._base.types import Array
+from labeldist.targets.convert_cells import cell_text, distinct
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL_LENGTH = 1_048_576, 16_384, 32_767
-_ROWS_AT_ONCE = 5000
+_FEWEST_ROWS, _MOST_ROWS, _CELLS_AT_ONCE = 100, 5000, 100_000
+_SAMPLE_ROWS = 1000
 _PLAIN_NUMBERS = tuple(map(np.dtype, (np.float64, np.int64, np.float32, np.int32)))
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@＝＋－＠]\s*\S")
 _SIGNED_NUMBER = re.compile(r"\s*[-+][\d.,]+([eE][-+]?\d+)?%?\s*")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 Frames = Iterator[pd.DataFrame]
+Spell = Callable[[Any], str]
 
 
 def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | None = None) -> None:
@@ -40,7 +43,9 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | N
     if path is None or str(path) == "-":
         if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
             sys.stdout.reconfigure(encoding="utf-8")
-        _write_delimited(_checked(frames), sys.stdout, ",")
+        for block in _delimited(_checked(frames), ",", on_screen=sys.stdout.isatty()):
+            sys.stdout.write(block.decode())
+        sys.stdout.flush()
         return
     suffix, packed = output_format(path)
     with replacing(path) as draft:
@@ -48,8 +53,8 @@ def write_table(table: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike | N
             _BINARY[suffix](_checked(frames), draft)
         else:
             opener: Any = gzip.open if packed else open
-            with opener(draft, "wt", encoding="utf-8", newline="") as text:
-                _TEXT[suffix](_checked(frames), text)
+            with opener(draft, "wb") as file:
+                file.writelines(_TEXT[suffix](_checked(frames)))
 
 
 def output_format(path: PathLike) -> tuple[str, bool]:
@@ -77,8 +82,24 @@ def _checked(frames: Frames) -> Frames:
 
 def _in_blocks(frames: Frames) -> Frames:
     for frame in frames:
-        for start in range(0, max(len(frame), 1), _ROWS_AT_ONCE):
-            yield frame.iloc[start : start + _ROWS_AT_ONCE]
+        step = min(max(_CELLS_AT_ONCE // max(frame.shape[1], 1), _FEWEST_ROWS), _MOST_ROWS)
+        for start in range(0, max(len(frame), 1), step):
+            yield frame.iloc[start : start + step]
+
+
+def _runs(frame: pd.DataFrame) -> Iterator[tuple[int, Array | pd.Series]]:
+    """Yield where each run of one plain type of number starts, and its matrix.
+
+    Any other column comes alone, as a series.
+    """
+    start = 0
+    for kind, same in groupby(frame.dtypes.tolist()):
+        stop = start + len(list(same))
+        if isinstance(kind, np.dtype) and kind in _PLAIN_NUMBERS:
+            yield start, frame.iloc[:, start:stop].to_numpy()
+        else:
+            yield from ((at, frame.iloc[:, at]) for at in range(start, stop))
+        start = stop
 
 
 def _values(column: pd.Series) -> list[Any]:
@@ -97,8 +118,7 @@ def _inert(text: str) -> str:
     return "'" + text if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
 
 
-def _write_delimited(frames: Frames, text: IO[str], separator: str) -> None:
-    on_screen = text.isatty()
+def _delimited(frames: Frames, separator: str, *, on_screen: bool = False) -> Iterator[bytes]:
     needs_quotes = re.compile(f'[{separator}"\r\n]').search
 
     def safe(value: Any) -> str:
@@ -110,51 +130,63 @@ def _write_delimited(frames: Frames, text: IO[str], separator: str) -> None:
         return "" if value is None else str(value)
 
     for at, frame in enumerate(_in_blocks(frames)):
-        columns = (
-            _spelled(column, number if column.dtype.kind in "iuf" else safe)
-            for _, column in frame.items()
-        )
-        rows = chain([] if at else [map(safe, frame.columns)], zip(*columns, strict=True))
+        header = [] if at else [separator.join(map(safe, frame.columns.tolist())).encode()]
+        rows = _rows(frame, [b"", *[separator.encode()] * (frame.shape[1] - 1)], number, safe)
         # Readers skip an empty line, so a row of one empty cell is quoted.
-        text.write("".join([(separator.join(row) or '""') + "\n" for row in rows]))
-    text.flush()
+        yield b"\n".join([*(row or b'""' for row in chain(header, rows)), b""])
 
 
-def _spelled(column: pd.Series, spell: Callable[[Any], str]) -> list[str]:
-    """Apply ``spell`` to each cell but finite numbers, which orjson writes in full far faster."""
-    if not (len(column) and column.dtype in _PLAIN_NUMBERS):
-        return list(map(spell, _values(column)))
-    values = np.ascontiguousarray(column.to_numpy())
-    texts = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY).decode()[1:-1].split(",")
-    missing = spell(None)
-    for at in np.flatnonzero(np.isnan(values)).tolist():
-        texts[at] = missing
-    for at in np.flatnonzero(np.isinf(values)).tolist():
-        texts[at] = spell(values[at].item())
-    return texts
+def _rows(frame: pd.DataFrame, leads: list[bytes], number: Spell, other: Spell) -> Iterator[bytes]:
+    """Yield the text of each row, with each column's lead before its cell."""
+    parts = []
+    for at, cells in _runs(frame) if len(frame) else ():
+        if isinstance(cells, pd.Series):
+            parts.append(_cells(cells, leads[at], number if cells.dtype.kind in "iuf" else other))
+        else:
+            parts.append(_number_rows(cells, leads[at : at + cells.shape[1]], number))
+    return map(b"".join, zip(*parts, strict=True))
 
 
-def _json_rows(frames: Frames) -> Iterator[str]:
+def _cells(column: pd.Series, lead: bytes, spell: Spell) -> list[bytes]:
+    if column.dtype != "str":
+        return [lead + spell(value).encode() for value in _values(column)]
+    codes, texts = distinct(column)
+    spelled = np.array([lead + spell(text).encode() for text in [*texts, None]], dtype=object)
+    return spelled[codes].tolist()
+
+
+def _number_rows(matrix: Array, leads: list[bytes], spell: Spell) -> list[bytes]:
+    """orjson writes finite numbers in full. Its text is the template, so no cell is an object."""
+    values = matrix.ravel()
+    text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+    if (odd := values[~np.isfinite(values)]).size:
+        words = {value: spell(value).encode() for value in (np.inf, -np.inf)}
+        missing = spell(None).encode()
+        text = text.replace(b"null", b"%b") % tuple([words.get(v, missing) for v in odd.tolist()])
+    fillers = (b"\n" + leads[0], *leads[1:]) * len(matrix)
+    return ((b"%b" + text.replace(b",", b"%b")) % fillers).split(b"\n")[1:]
+
+
+def _json_lines(frames: Frames) -> Iterator[bytes]:
     encode = json.JSONEncoder(ensure_ascii=False, default=_json_value).encode
+    columns, keys = None, []
     for frame in _in_blocks(frames):
-        fields = (encode(str(name)).replace("%", "%%") + ": %s" for name in frame.columns)
-        row = "{" + ", ".join(fields) + "}"
-        columns = (_spelled(column, encode) for _, column in frame.items())
-        yield from map(row.__mod__, zip(*columns, strict=True))
+        if not frame.columns.equals(columns):
+            columns = frame.columns
+            names = enumerate(map(encode, map(str, columns.tolist())))
+            keys = [f"{', ' if at else '{'}{name}: ".encode() for at, name in names]
+        yield b"}\n".join([*_rows(frame, keys, encode, encode), b""])
+
+
+def _json_list(frames: Frames) -> Iterator[bytes]:
+    yield b"["
+    for at, lines in enumerate(filter(None, _json_lines(frames))):
+        yield (b",\n" if at else b"\n") + lines[:-1].replace(b"\n", b",\n")
+    yield b"\n]\n"
 
 
 def _json_value(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else cell_text(value)
-
-
-def _write_json(frames: Frames, text: IO[str]) -> None:
-    text.write("[")
-    text.writelines(("\n" if not at else ",\n") + row for at, row in enumerate(_json_rows(frames)))
-    text.write("\n]\n")
-
-
-def _write_json_lines(frames: Frames, text: IO[str]) -> None:
-    text.writelines(row + "\n" for row in _json_rows(frames))
 
 
 def _write_parquet(frames: Frames, path: Path) -> None:
@@ -162,20 +194,22 @@ def _write_parquet(frames: Frames, path: Path) -> None:
     parquet = import_extra("pyarrow.parquet", "parquet", "Writing Parquet")
 
     def converted(frame: pd.DataFrame) -> Any:
-        columns = {
-            str(name): arrow.array(
-                [v if v is None else _text(v) for v in _values(column)], "string"
-            )
-            if column.dtype == object
-            else arrow.array(
-                column.to_numpy() if isinstance(column.dtype, pd.SparseDtype) else column
-            )
-            for name, column in frame.items()
-        }
-        return arrow.table(columns)
+        columns = []
+        for _, cells in _runs(frame):
+            if not isinstance(cells, pd.Series):
+                columns += [arrow.array(column, from_pandas=True) for column in cells.T]
+            elif cells.dtype == object:
+                texts = [cell if cell is None else _text(cell) for cell in _values(cells)]
+                columns.append(arrow.array(texts, "string"))
+            else:
+                is_sparse = isinstance(cells.dtype, pd.SparseDtype)
+                columns.append(arrow.array(cells.to_numpy() if is_sparse else cells))
+        return arrow.Table.from_arrays(columns, list(map(str, frame.columns.tolist())))
 
-    first = converted(next(frames))
-    with parquet.ParquetWriter(path, first.schema) as writer:
+    frame = next(frames)
+    first = converted(frame)
+    repeating = list(compress(first.schema.names, _repeats_values(frame)))
+    with parquet.ParquetWriter(path, first.schema, use_dictionary=repeating) as writer:
         writer.write_table(first)
         for frame in frames:
             try:
@@ -185,6 +219,18 @@ def _write_parquet(frames: Frames, path: Path) -> None:
                     f"A column changes its type part of the way down ({error}), which Parquet "
                     "cannot hold. Write CSV or JSON Lines."
                 ) from error
+
+
+def _repeats_values(frame: pd.DataFrame) -> Array:
+    """Mark the columns that a dictionary may shorten. For other floats it only costs time."""
+    worth = np.ones(frame.shape[1], dtype=bool)
+    for at, cells in _runs(frame.iloc[:: len(frame) // _SAMPLE_ROWS + 1]):
+        if isinstance(cells, np.ndarray) and cells.dtype.kind == "f":
+            ordered = np.sort(cells, axis=0)
+            repeats = (ordered[1:] == ordered[:-1]).sum(axis=0)
+            # k draws from d values repeat about k² / 2d times; d should be under the row count.
+            worth[at : at + cells.shape[1]] = 2 * repeats * len(frame) > len(cells) ** 2
+    return worth
 
 
 def _write_workbook(frames: Frames, path: Path) -> None:
@@ -223,12 +269,12 @@ def _write_cell(sheet: Any, row: int, column: int, value: Any) -> None:
         sheet.write_string(row, column, text)
 
 
-_TEXT: dict[str, Callable[[Frames, IO[str]], None]] = {
-    ".csv": lambda frames, text: _write_delimited(frames, text, ","),
-    ".tsv": lambda frames, text: _write_delimited(frames, text, "\t"),
-    ".txt": lambda frames, text: _write_delimited(frames, text, ","),
-    ".jsonl": _write_json_lines,
-    ".ndjson": _write_json_lines,
-    ".json": _write_json,
+_TEXT: dict[str, Callable[[Frames], Iterator[bytes]]] = {
+    ".csv": lambda frames: _delimited(frames, ","),
+    ".tsv": lambda frames: _delimited(frames, "\t"),
+    ".txt": lambda frames: _delimited(frames, ","),
+    ".jsonl": _json_lines,
+    ".ndjson": _json_lines,
+    ".json": _json_list,
 }
 _BINARY = {".parquet": _write_parquet, ".xlsx": _write_workbook}
