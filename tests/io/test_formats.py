@@ -232,3 +232,11 @@ def test_a_long_row_is_caught_wherever_a_chunk_starts(rows, save):
     path = save("x,a,b\n" + "1,1,0\n" * 300 + "2,5,0,1\n" + "1,1,0\n" * 9)
     with pytest.raises(InputError, match="line 302 has more cells"):
         list(load_chunks(path, TableSpec(labels="a,b"), rows=rows * (100 if rows == 1 else 1)))
+
+
+def test_another_librarys_frame_keeps_its_lists_and_mappings():
+    polars = pytest.importorskip("polars")
+    frame = polars.DataFrame({"x": [1, None], "y": [{"a": 1, "b": 2}, {"a": 2, "b": 1}]})
+    table = load_table(frame, TableSpec(labels="y", layout="ranking"))
+    assert_array_equal(table.features["x"], [1, np.nan])
+    assert_array_equal(table.labels, [[1, 2], [2, 1]])

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 
 from labeldist._base.errors import InputError, listing, row_name
+from labeldist._base.sparse_columns import SparseColumns
 from labeldist._base.types import Array, TableLike
 
 
@@ -14,13 +14,36 @@ def as_frame(table: TableLike) -> pd.DataFrame | None:
     """Return ``table`` as a pandas frame, or None if it is no data frame."""
     if isinstance(table, pd.DataFrame):
         return table
-    if isinstance(table, np.ndarray | list) or not nw.dependencies.is_into_dataframe(table):
+    if isinstance(table, SparseColumns):
+        return table.to_frame()
+    if isinstance(table, np.ndarray | list):
+        return None
+    import narwhals as nw  # a command that reads a file never gets here
+
+    if not nw.dependencies.is_into_dataframe(table):
         return None
     columns = nw.from_native(table, eager_only=True).iter_columns()
-    return pd.DataFrame({column.name: column.to_numpy() for column in columns})
+    return pd.DataFrame(
+        {one.name: one.to_list() if one.dtype.is_nested() else one.to_numpy() for one in columns}
+    )
 
 
-def select_columns(frame: pd.DataFrame, names: Any, role: str) -> pd.DataFrame:
+def to_frame(table: TableLike) -> pd.DataFrame:
+    """Return any data frame, series, array or list of rows as a pandas frame."""
+    frame = as_frame(table)
+    return pd.DataFrame(table) if frame is None else frame
+
+
+def is_sparse_frame(frame: pd.DataFrame) -> bool:
+    """Say whether every column is sparse, with 0 in the cells that it does not store."""
+    kinds = set(frame.dtypes.tolist())
+    return bool(kinds) and all(
+        isinstance(kind, pd.SparseDtype) and pd.notna(kind.fill_value) and kind.fill_value == 0
+        for kind in kinds
+    )
+
+
+def select_columns(frame: Any, names: Any, role: str) -> Any:
     """Return the columns ``names`` in that order. ``role`` is "feature" or "label"."""
     names = list(names)
     if frame.columns.tolist() == names:
@@ -52,7 +75,7 @@ def check_same_order(X: object, y: object) -> None:
         )
 
 
-def check_unique_columns(frame: pd.DataFrame, role: str) -> None:
+def check_unique_columns(frame: pd.DataFrame | SparseColumns, role: str) -> None:
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise InputError(f"Two {role} columns are named {listing(repeated)}. Rename one of them.")

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from labeldist._base.errors import InputError, check_choice
-from labeldist._base.frames import as_frame, check_weights
+from labeldist._base.frames import as_frame, check_weights, is_sparse_frame
 from labeldist._base.types import Array, TableLike
 from labeldist._math.scaling import compact
 from labeldist.datasets import Dataset
@@ -142,7 +142,7 @@ def _features(X: TableLike, *, encode: bool) -> tuple[Any, bool, pd.Index | None
     if frame is not None:
         if not frame.shape[1]:
             raise InputError("There are no feature columns, so methods have nothing to learn from.")
-        if all(isinstance(kind, pd.SparseDtype) for kind in set(frame.dtypes)):
+        if is_sparse_frame(frame):
             X, frame = frame.sparse.to_coo(), None
         elif encode or not all(map(pd.api.types.is_numeric_dtype, set(frame.dtypes))):
             return frame, False, None

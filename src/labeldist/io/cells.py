@@ -190,12 +190,19 @@ def is_numeric(dtype: Any) -> bool:
 
 
 def number_block(sheet: Sheet, names: Sequence[str]) -> Array:
-    """Return columns that the reader already made numbers as one array, and refuse infinity."""
-    block = sheet.frame[list(names)].to_numpy(dtype=float, na_value=np.nan)
+    return number_frame(sheet, names).to_numpy()
+
+
+def number_frame(sheet: Sheet, names: Sequence[str]) -> pd.DataFrame:
+    """Return columns that the reader already made numbers as one block, and refuse infinity."""
+    frame = sheet.frame[list(names)]
+    block = frame.to_numpy(dtype=float, na_value=np.nan)
     if np.isinf(block).any():
         row, column = np.argwhere(np.isinf(block))[0]
         raise InputError(
             f"{sheet.place(names[column], row)}: the value is infinite. Give a number, or leave "
             "it empty."
         )
-    return block
+    if block.flags.writeable:  # a new array, where a view of the frame's own would be read-only
+        return pd.DataFrame(block, frame.index, frame.columns, copy=False)
+    return frame.astype(float)

@@ -11,6 +11,8 @@ import pandas as pd
 
 from labeldist._base.errors import InputError
 from labeldist._base.files import PathLike
+from labeldist._base.frames import to_frame
+from labeldist._base.sparse_columns import SparseColumns
 from labeldist.features import column_kinds
 from labeldist.io.agreement import summarize
 from labeldist.io.cells import CellReader, is_numeric
@@ -58,8 +60,10 @@ def describe(path: PathLike, spec: TableSpec, options: ReadOptions) -> Descripti
     with opened(path, options.encoding) as source:
         request = Request(options, wanted=spec.labels, target=spec.target, short_rows=True)
         (sheet,) = read_sheets(source, request)
+        firsts = [names[0] for names in sheet.matrices.values()]
+        sheet = sheet.unpacked([*firsts, *sheet.columns[:_MOST_DESCRIBED]])
         columns, numbers, problems = _columns(sheet, options)
-        found = Description(len(sheet.frame), sheet.frame.shape[1], columns, sheet.notes + problems)
+        found = Description(len(sheet.frame), len(sheet.columns), columns, sheet.notes + problems)
         if not len(sheet.frame):
             raise InputError(f"{source.name} has no rows of data.")
         is_stated = bool(spec.labels or sheet.defaults.labels)
@@ -80,11 +84,14 @@ def describe(path: PathLike, spec: TableSpec, options: ReadOptions) -> Descripti
         found.notes = list(dict.fromkeys(found.notes + table.notes))
         items = None if proposed.group else table.groups
         found.figures = summarize(table.labels, table.settings["target"], items)
-        unusable = {} if sheet.matrices else column_kinds(table.features)[1]
+        is_matrix = sheet.matrices or (
+            isinstance(table.inputs, SparseColumns) and table.inputs.is_large
+        )
+        unusable = {} if is_matrix else column_kinds(table.features)[1]
         for column in columns:
             first = sheet.matrices.get(column.name, [column.name])[0]
             column.role = _role(first, table, sheet.names, unusable)
-        if not table.features.shape[1]:
+        if not table.inputs.shape[1]:
             found.notes.append("No column is left as a feature. Add a file of features: --join.")
     found.command = fit_command(path, _with_globs(proposed, sheet.names), options)
     return found
@@ -98,7 +105,7 @@ def _role(name: str, table: Table, names: Names, unusable: Mapping[str, str]) ->
         return "annotation"
     if name in table.left_out:
         return f"left out: {table.left_out[name].partition(':')[0]}"
-    if name not in table.features:
+    if name not in table.inputs.columns:
         return "left out"
     return f"left out: {unusable[name]}" if name in unusable else "feature"
 
@@ -120,7 +127,7 @@ def _complete(
     values, target = table.labels.to_numpy(), table.settings["target"]
     if spec.target is None and target == "distribution" and table.spec.layout == "columns":
         target = guess_target(values) or target
-    spec = replace(spec, target=target, group=spec.group or guess_group(table.features))
+    spec = replace(spec, target=target, group=spec.group or guess_group(_first_features(table)))
     is_partial = target == "ranks" and bool(np.isnan(values).any()) and not table.spec.unranked
     spec = replace(spec, unranked="unknown") if is_partial else spec
     if spec.group != table.spec.group or target != table.spec.target or is_partial:
@@ -132,6 +139,10 @@ def _complete(
             "below (a top-k list) or irrelevant."
         )
     return spec, table
+
+
+def _first_features(table: Table) -> pd.DataFrame:
+    return to_frame(table.inputs[table.inputs.columns[:_MOST_DESCRIBED].tolist()])
 
 
 def _columns(

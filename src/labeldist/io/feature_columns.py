@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from labeldist._base.errors import InputError, listing, nearest
+from labeldist._base.sparse_columns import SparseColumns
 from labeldist._base.types import Array
-from labeldist.io.cells import CellReader, is_numeric, number_block
+from labeldist.io.cells import CellReader, is_numeric, number_frame
 from labeldist.io.sheet import Sheet
 from labeldist.io.spec import TableSpec
 from labeldist.targets.convert_cells import fold
@@ -24,7 +25,7 @@ _RECENT_SERIALS = (20_000, 55_000)  # 1954 to 2050
 
 @dataclass
 class Features:
-    frame: pd.DataFrame
+    frame: pd.DataFrame | SparseColumns
     kinds: dict[str, str]
     units: dict[str, str]
     left_out: dict[str, str]
@@ -39,7 +40,7 @@ def choose_features(
     else:
         chosen = set()
         for part in filter(None, (sheet, sheet.joined)):
-            own = [name for name in part.frame if sheet.home(name) is part]
+            own = (name for name in part.columns if sheet.home(name) is part)
             chosen.update(part.names.match_all(part.defaults.features) or own)
     named = sheet.names.spelled_out(spec.features)
     ignored = set(sheet.names.match_all(spec.ignore)) - named | sheet.names.spelled_out(spec.ignore)
@@ -47,7 +48,7 @@ def choose_features(
         raise InputError(f"{listing(sorted(both))} is part of the annotation, so not a feature.")
     chosen -= {*annotation, *(set(roles) - named), *ignored}
     sheet.check_unique(chosen)
-    return [name for name in sheet.frame if name in chosen], named
+    return [name for name in sheet.columns if name in chosen], named
 
 
 def infer_features(
@@ -55,7 +56,9 @@ def infer_features(
 ) -> Features:
     """Give each column the type that its cells show."""
     codes = set(sheet.select(spec.categorical, "--categorical"))
-    dtypes = dict(zip(sheet.frame.columns, sheet.frame.dtypes, strict=True))
+    dated = set(filter(_DATE_NAME.search, names))
+    whole, sheet = sheet, sheet.unpacked([*codes, *dated, *sheet.unnamed])
+    dtypes = sheet.dtypes
     kinds, units, left_out = {}, {}, {}
     typed: dict[str, Any] = {}
     for name in names:
@@ -64,7 +67,9 @@ def infer_features(
                 left_out[name] = "has no name of its own"
         elif name in codes:
             typed[name], kinds[name] = reader.text(sheet, name, code=True), "code"
-        elif is_numeric(dtypes[name]) and not _holds_serial_dates(sheet, name, reader):
+        elif is_numeric(dtypes[name]) and not (
+            name in dated and _holds_serial_dates(sheet, name, reader)
+        ):
             kinds[name] = "number"
         elif dtypes[name].kind in "Miuf":
             typed[name], kinds[name] = reader.dates(sheet, name), "date"
@@ -78,18 +83,18 @@ def infer_features(
                 left_out[name] = "holds lists"
             if unit:
                 units[name] = unit
-    frame = _assemble(sheet, {name: name for name in kinds}, typed)
+    frame = _assemble(whole, {name: name for name in kinds}, typed)
     numbers = [name for name, kind in kinds.items() if kind == "number"]
     if not sheet.matrices and len(numbers) * min(len(frame), 1000) < 10**7:
-        sizes = _typical_size(frame.iloc[:1000][numbers].to_numpy(dtype=float))
+        top = frame.take(np.arange(min(len(frame), 1000)))[numbers]
+        top = top.to_dense() if isinstance(top, SparseColumns) else top
+        sizes = _typical_size(top.to_numpy(dtype=float))
         kinds |= {name: "fraction" for name, size in zip(numbers, sizes, strict=True) if size <= 1}
     return Features(frame, kinds, units, left_out)
 
 
 def _holds_serial_dates(sheet: Sheet, name: str, reader: CellReader) -> bool:
     """Say whether a column named like a date holds what a spreadsheet makes of one, as 45292."""
-    if not _DATE_NAME.search(name):
-        return False
     days = sheet.frame[name].dropna()
     if days.empty or not days.between(*_RECENT_SERIALS).all():
         return False
@@ -101,11 +106,17 @@ def _holds_serial_dates(sheet: Sheet, name: str, reader: CellReader) -> bool:
 
 def known_features(
     sheet: Sheet, names: Sequence[str], spec: TableSpec, reader: CellReader
-) -> pd.DataFrame:
+) -> pd.DataFrame | SparseColumns:
     """Read the features that a model knows, under their training names and types."""
     kinds = spec.kinds or {}
     sources = _find_columns(sheet, names, spec)
-    dtypes = dict(zip(sheet.frame.columns, sheet.frame.dtypes, strict=True))
+    whole, sheet = (
+        sheet,
+        sheet.unpacked(
+            sources[name] for name in sources if kinds[name] not in _NUMBERS or name in spec.units
+        ),
+    )
+    dtypes = sheet.dtypes
     typed: dict[str, Any] = {}
     for name, source in sources.items():
         if kinds[name] == "date":
@@ -116,7 +127,7 @@ def known_features(
             values, unit = reader.numbers(sheet, source, answers=kinds[name] == "fraction")
             trained = spec.units.get(name, "")
             typed[name] = _in_training_units(values, unit, trained, kinds[name], sheet, source)
-    return _assemble(sheet, sources, typed)
+    return _assemble(whole, sources, typed)
 
 
 def _find_columns(sheet: Sheet, names: Sequence[str], spec: TableSpec) -> dict[str, str]:
@@ -132,7 +143,7 @@ def _find_columns(sheet: Sheet, names: Sequence[str], spec: TableSpec) -> dict[s
         else:
             missing.append(name)
     if missing:
-        spare = sheet.frame.columns.difference(list(sources.values()))
+        spare = pd.Index(sheet.columns).difference(list(sources.values()))
         hint = nearest(missing[0], spare) if 0 < len(spare) < 1000 else ""
         fix = hint if hint.startswith("Did") else "Add what is missing, or give --join."
         raise InputError(
@@ -172,19 +183,24 @@ def _typical_size(values: Array) -> Array:
     return np.nansum(np.abs(values) / filled, axis=0)
 
 
-def _assemble(sheet: Sheet, sources: Mapping[str, str], typed: Mapping[str, Any]) -> pd.DataFrame:
+def _assemble(
+    sheet: Sheet, sources: Mapping[str, str], typed: Mapping[str, Any]
+) -> pd.DataFrame | SparseColumns:
     """Put the columns that were numbers already, as one block, beside those typed one by one."""
-    index = pd.RangeIndex(len(sheet.frame))
-    ready = {name: source for name, source in sources.items() if name not in typed}
-    dtypes = dict(zip(sheet.frame.columns.tolist(), sheet.frame.dtypes.tolist(), strict=True))
-    if any(isinstance(dtypes[source], pd.SparseDtype) for source in ready.values()):
-        frame = sheet.frame[list(ready.values())]
-        frame.columns, frame.index = pd.Index(list(ready)), index
+    ready = [name for name in sources if name not in typed]
+    stored = [sources[name] for name in ready]
+    is_sparse = sheet.sparse is not None and sheet.sparse.places.keys() >= set(stored)
+    if sheet.sparse is not None and is_sparse and ready and not typed:
+        packed = sheet.sparse[stored]
+        if not np.isinf(packed.matrix.data).any():  # or else the cell is named below
+            return replace(packed, columns=pd.Index(ready), index=sheet.frame.index)
+    sheet = sheet.unpacked(stored)
+    if any(isinstance(kind, pd.SparseDtype) for kind in set(map(sheet.dtypes.get, stored))):
+        frame = sheet.frame[stored]
     else:
-        frame = pd.DataFrame(
-            number_block(sheet, list(ready.values())), index, list(ready), copy=False
-        )
+        frame = number_frame(sheet, stored)
+    frame.columns, frame.index = pd.Index(ready), pd.RangeIndex(len(frame))
     if typed:
-        frame = pd.concat([frame, pd.DataFrame(typed, index)], axis=1)[list(sources)]
+        frame = pd.concat([frame, pd.DataFrame(typed, frame.index)], axis=1)[list(sources)]
     frame.index = sheet.frame.index  # set_axis would copy each of many sparse columns
     return frame

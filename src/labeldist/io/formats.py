@@ -7,10 +7,10 @@ from os import PathLike
 from typing import Any
 
 from labeldist._base.errors import check_choice
+from labeldist._base.frames import to_frame
 from labeldist.io.readers.frames import frame_sheet
 from labeldist.io.sheet import Request, Sheet
 from labeldist.io.source import Source, opened
-from labeldist.targets.convert_cells import as_frame
 
 # Readers load on first use: most runs need one of them, and each brings its own library.
 _READERS = {
@@ -19,7 +19,7 @@ _READERS = {
     ("parquet", "pq"): "frames.read_parquet",
     ("json", "jsonl", "ndjson"): "records.read_json",
     ("arff",): "arff.read_arff",
-    ("mat",): "arrays.read_mat",
+    ("mat",): "matlab.read_mat",
     ("npy", "npz"): "arrays.read_numpy",
     ("preflib", "soc", "soi", "toc", "toi"): "preflib.read_preflib",
     ("xls", "xlsb", "ods"): "spreadsheet.refuse_workbook",
@@ -42,7 +42,7 @@ _SIGNATURES = {
 def read_sheets(source: Any, request: Request) -> Iterator[Sheet]:
     """Yield the cells of a path, of standard input ("-") or of a data frame: one sheet or more."""
     if not isinstance(source, str | PathLike | Source):
-        yield frame_sheet("the table", as_frame(source))
+        yield frame_sheet("the table", to_frame(source))
         return
     if request.options.format is not None:
         check_choice("format", request.options.format, _BY_FORMAT)

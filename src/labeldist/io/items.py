@@ -24,6 +24,7 @@ def one_row_per_item(
     ``items`` numbers them in order of appearance. A value that is given on only some
     of an item's rows holds for the item.
     """
+    sheet = sheet.unpacked()
     highest = np.maximum.accumulate(items)
     first = np.flatnonzero(np.append(True, highest[1:] != highest[:-1]))
     frame, varying = sheet.frame.drop(columns=list(used)).take(first), []
@@ -75,6 +76,8 @@ def join(
 ) -> tuple[Sheet, Array, list[str]]:
     """Add the columns of ``other``. Return the joined rows, where they were, and notes."""
     notes = list(other.notes)
+    sheet = sheet.unpacked()
+    other = other.unpacked([*sheet.columns, other_item or ""])
     if item is None or other_item is None:
         if len(other.frame) != len(sheet.frame):
             raise InputError(
@@ -101,9 +104,14 @@ def join(
             notes.append(f"Rows of {other.source} without an annotation: {unused:,}.")
     rows = np.flatnonzero(matches >= 0)
     own, other = sheet.frame.take(rows), other.take(matches[rows])
-    other = replace(other, frame=other.frame.drop(columns=[other_item] if other_item else []))
+    other = replace(
+        other,
+        frame=other.frame.drop(columns=[other_item] if other_item else []),
+        order=[name for name in other.order if name != other_item],
+    )
     shared = [name for name in other.frame if name in own]
-    frame = pd.concat([own.drop(columns=shared), other.frame.set_axis(own.index)], axis=1)
+    own = own.drop(columns=shared)
+    frame = pd.concat([own, other.frame.set_axis(own.index)], axis=1)
     joined = replace(
         sheet,
         frame=frame,
@@ -112,6 +120,8 @@ def join(
         repeated=sheet.repeated | other.repeated,
         matrices={**sheet.matrices, **other.matrices},
         joined=other,
+        sparse=other.sparse,
+        order=[*own.columns.tolist(), *other.columns],
     )
     return joined, rows, notes
 

@@ -28,9 +28,8 @@ def read_label_columns(
             return label_frame(values, spec.label_names or places, index), columns, []
     check_size(len(index), len(columns))
     sources, names, notes = _pair_with_names(sheet, columns, spec)
-    values = np.full((len(index), len(names)), np.nan)
-    dtypes = sheet.frame.dtypes
-    ready = {at: name for at, name in enumerate(sources) if name and is_numeric(dtypes[name])}
+    ready = {at: name for at, name in enumerate(sources) if name and is_numeric(sheet.dtypes[name])}
+    values = np.full((len(index), len(names)), np.nan, order="F")
     values[:, list(ready)] = number_block(sheet, list(ready.values()))
     for at, name in enumerate(sources):
         if name and at not in ready:
@@ -89,7 +88,7 @@ def _trained_column(sheet: Sheet, name: str, candidates: Sequence[str]) -> str |
     if sheet.sparse_keys and any(name.startswith(f"{parent}.") for parent in parents):
         return None
     raise InputError(
-        f"{sheet.source} lacks the label column {name!r}. {nearest(name, sheet.frame.columns)} "
+        f"{sheet.source} lacks the label column {name!r}. {nearest(name, sheet.columns)} "
         "If the annotation is in other columns, name them with --labels."
     )
 

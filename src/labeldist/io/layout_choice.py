@@ -36,7 +36,7 @@ def choose_layout(sheet: Sheet, columns: Sequence[str], spec: TableSpec) -> str:
         return "best-worst" if spec.offered else "label" if spec.spread else "votes"
     if stated := [name for name in columns if name in sheet.layouts]:
         return sheet.layouts[stated[0]]
-    dtypes, single, target = sheet.frame.dtypes, len(columns) == 1, spec.target
+    dtypes, single, target = sheet.dtypes, len(columns) == 1, spec.target
     cells = glance(sheet, [name for name in columns if not is_numeric(dtypes[name])])
     lists = [cell for cell in cells if isinstance(cell, LISTS)]
     texts = [cell_text(cell) for cell in cells]

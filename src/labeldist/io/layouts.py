@@ -95,7 +95,7 @@ def read_labels(sheet: Sheet, spec: TableSpec, reader: CellReader) -> tuple[Labe
 
 def _annotation_columns(sheet: Sheet, spec: TableSpec) -> list[str]:
     if not spec.labels:
-        offer = listing(sheet.layouts or sheet.matrices or sheet.frame.columns, 12)
+        offer = listing(sheet.layouts or sheet.matrices or sheet.columns, 12)
         raise InputError(
             f"Say which columns of {sheet.source} hold the annotation, with --labels. It has "
             f"{offer}. 'labeldist inspect' proposes a command."

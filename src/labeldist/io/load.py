@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from labeldist._base.errors import InputError, check_number, listing
+from labeldist._base.sparse_columns import SparseColumns
 from labeldist._base.types import Array
 from labeldist.io.cells import CellReader, is_numeric
 from labeldist.io.feature_columns import choose_features, infer_features, known_features
@@ -30,8 +32,8 @@ _NAMED_LABELS = ("votes", "annotators", "list", "tags", "choices", "best-worst",
 class Table:
     """Rows ready for a model. The frames share an index that numbers rows as an editor does."""
 
-    features: pd.DataFrame
-    """Numbers (float64), dates and text; a missing value is NaN or NaT."""
+    inputs: pd.DataFrame | SparseColumns
+    """The ``features``, or the sparse matrix that they are made from when they are asked for."""
     labels: pd.DataFrame | None
     """One column per label, not yet checked against the kind of target."""
     kept: pd.DataFrame
@@ -46,8 +48,13 @@ class Table:
     notes: list[str] = field(default_factory=list)
     annotation_columns: list[str] = field(default_factory=list)
     """The columns that the labels were made from."""
-    cells: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    sheet: Sheet | None = field(default=None, repr=False)
     """Every column, for these rows, before it was given a type."""
+
+    @cached_property
+    def features(self) -> pd.DataFrame:
+        """Numbers (float64), dates and text; a missing value is NaN or NaT."""
+        return self.inputs.to_frame() if isinstance(self.inputs, SparseColumns) else self.inputs
 
     @property
     def settings(self) -> dict[str, str]:
@@ -179,16 +186,17 @@ class _Loader:
         if is_first:
             self._settle_features(rows, table)
         else:
-            table.features = known_features(sheet, self._needed(), self.spec, self.reader)
-        table.kept = sheet.frame[sheet.select(self.keep, "--keep")]
-        table.spec, table.cells = self.spec, sheet.frame
+            table.inputs = known_features(sheet, self._needed(), self.spec, self.reader)
+        kept = sheet.select(self.keep, "--keep")
+        table.kept = sheet.unpacked(kept).frame[kept]
+        table.spec, table.sheet = self.spec, sheet
         table.notes += self.reader.notes
         self.reader.notes.clear()
         return table
 
     def _rows(self, sheet: Sheet) -> _Rows:
         """Make the label matrix, and give the other columns the same rows."""
-        rows = _Rows(_blank_out(sheet, self.options.na), sheet.names, list(sheet.notes))
+        rows = _Rows(self._ready(sheet), sheet.names, list(sheet.notes))
         spec, sheet = self.spec, rows.sheet
         has_no_items = spec.kinds is not None and spec.item and not sheet.names.match(spec.item)
         if has_no_items and spec.layout != "votes" and self.options.join is None:
@@ -213,6 +221,17 @@ class _Loader:
             self._join(rows)
         return rows
 
+    def _ready(self, sheet: Sheet) -> Sheet:
+        """Leave in a sparse matrix only what can be nothing but a feature."""
+        sheet = _blank_out(sheet, self.options.na)
+        if sheet.sparse is None:
+            return sheet
+        spec = self.spec
+        roles = [getattr(spec, role) for role in (*_ROLES, "item", "annotator", "value")]
+        if self.labelled:
+            roles += [*spec.labels, *spec.label_columns, *spec.offered, *sheet.defaults.labels]
+        return sheet.unpacked(sheet.names.match_all(filter(None, roles)))
+
     def _join(self, rows: _Rows) -> None:
         shared = {name: getattr(self.options, name) for name in ("decimal", "dates", "encoding")}
         request = replace(self._request(labelled=False), options=ReadOptions(**shared))
@@ -220,7 +239,7 @@ class _Loader:
         other_item = self.options.join_on or self.spec.item
         rows.sheet, kept, notes = join(
             rows.sheet,
-            _blank_out(other, self.options.na),
+            self._ready(other),
             rows.item,
             other.one(other_item, "--join-on" if self.options.join_on else "--item")
             if other_item
@@ -228,7 +247,7 @@ class _Loader:
             every_row=not self.labelled,
         )
         rows.notes += notes
-        rows.varying = {n: why for n, why in rows.varying.items() if n not in rows.sheet.frame}
+        rows.varying = {n: why for n, why in rows.varying.items() if n not in rows.sheet.names}
         rows.matrix = None if rows.matrix is None else rows.matrix.take(kept)
         rows.origins = None if rows.origins is None else rows.origins[kept]
 
@@ -273,13 +292,15 @@ class _Loader:
         annotation = rows.used if self.labelled else sheet.names.match_all(spec.labels)
         names, named = choose_features(sheet, spec, annotation, others)
         if self.columns is not None:
-            names = [name for name in names if name in self.columns]
+            names = list(filter(set(self.columns).__contains__, names))
         features = infer_features(sheet, names, named, spec, self.reader)
         table.left_out |= features.left_out
         stated = sheet.names.match_all(sheet.defaults.features) if sheet.matrices else ()
-        suspects = features.frame.drop(columns=[*named, *stated], errors="ignore")
-        if table.labels is not None and suspects.shape[1]:
-            restated, notes = find_restated(suspects, table.labels, spec.target or "")
+        trusted = named.union(stated)
+        suspects = [name for name in features.kinds if name not in trusted]
+        if table.labels is not None and suspects:
+            columns = features.frame[suspects] if trusted else features.frame
+            restated, notes = find_restated(columns, table.labels, spec.target or "")
             table.notes += notes
             if len(restated) == 1 == len(features.kinds):  # without it there would be no model
                 table.notes += [f"The only feature, {n!r}, {why}." for n, why in restated.items()]
@@ -287,7 +308,7 @@ class _Loader:
                 table.left_out |= restated
         kinds = {name: kind for name, kind in features.kinds.items() if name not in table.left_out}
         is_whole = len(kinds) == len(features.kinds)
-        table.features = features.frame if is_whole else features.frame[list(kinds)]
+        table.inputs = features.frame if is_whole else features.frame[list(kinds)]
         self.spec = replace(spec, kinds=kinds, units=features.units, optional=roles)
 
 
@@ -320,6 +341,7 @@ def _blank_out(sheet: Sheet, marks: Sequence[str]) -> Sheet:
     """Empty the cells that the user calls missing."""
     if not marks:
         return sheet
+    sheet = sheet.unpacked()
     numbers = [float(mark) for mark in marks if PLAIN.fullmatch(mark)]
     keys, frame = set(map(label_key, marks)), sheet.frame.copy(deep=False)
     for name, column in sheet.frame.items():

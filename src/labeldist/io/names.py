@@ -1,15 +1,44 @@
 """Finding columns by name or glob, whatever their case and spacing in this file."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from functools import cached_property
-from itertools import takewhile
+from itertools import compress, takewhile
 
-from labeldist.targets.convert_cells import fold
+from labeldist.targets.convert_cells import fold, fold_all
 
 _WILDCARDS = re.compile(r"[*?]|\[.+?\]")
+
+
+@dataclass
+class _Folded:
+    """Names, and the folded spelling by which each is found."""
+
+    names: Sequence[str]
+    keys: list[str]
+
+    @cached_property
+    def _known(self) -> set[str]:
+        return set(self.keys)
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for key, name in zip(self.keys, self.names, strict=True):
+            found.setdefault(key, []).append(name)
+        return found
+
+    def called(self, key: str) -> list[str]:
+        return self._by_key[key] if key in self._known else []  # a set is far quicker to make
+
+    def like(self, pattern: str) -> list[str]:
+        return list(compress(self.names, map(_matcher(fold(pattern)), self.keys)))
+
+
+def _matcher(pattern: str) -> Callable[[str], object]:
+    return re.compile(translate(pattern)).match
 
 
 @dataclass
@@ -24,27 +53,33 @@ class Names:
         return set(self.names)
 
     @cached_property
-    def _folded(self) -> dict[str, list[str]]:
-        folded: dict[str, list[str]] = {}
-        for name in self.names:
-            folded.setdefault(fold(name), []).append(name)
-        return folded
+    def _folded(self) -> "_Folded":
+        return _Folded(self.names, fold_all(self.names))
 
     @cached_property
-    def _by_own_name(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for name, (_, own) in self.nested.items():
-            found.setdefault(fold(own), []).append(name)
-        return found
+    def _by_own_name(self) -> "_Folded":
+        return _Folded(list(self.nested), fold_all([own for _, own in self.nested.values()]))
+
+    @cached_property
+    def _matches(self) -> dict[str, list[str]]:
+        return {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._exact
 
     def called(self, name: str) -> list[str]:
         """Return the columns that have this name: one, unless the file is ambiguous."""
         if name in self._exact:
             return [name]
-        return self._folded.get(fold(name)) or self._by_own_name.get(fold(name), [])
+        return self._folded.called(fold(name)) or self._by_own_name.called(fold(name))
 
     def match(self, pattern: str) -> list[str]:
         """Return the columns meant by a name, a parent's name, a glob, or a list with commas."""
+        if pattern not in self._matches:
+            self._matches[pattern] = self._search(pattern)
+        return self._matches[pattern].copy()
+
+    def _search(self, pattern: str) -> list[str]:
         found = self.called(pattern) or self._children(pattern) or self._glob(pattern)
         if not found and "," in pattern:
             parts = [self.match(part) for part in pattern.split(",") if part.strip()]
@@ -74,14 +109,11 @@ class Names:
     def _glob(self, pattern: str) -> list[str]:
         if not _WILDCARDS.search(pattern):
             return []
-        strict = [name for name in self.names if fnmatchcase(name, pattern)]
+        strict = list(filter(_matcher(pattern), self.names))
         if strict and len(fixed_part(pattern)) < 3:  # 'V*' means V1 and V2, not "value"
             return strict
-        folded = fold(pattern)
-        loose = {name for name in self.names if fnmatchcase(fold(name), folded)}.union(strict)
-        return [name for name in self.names if name in loose] or [
-            name for name, (_, own) in self.nested.items() if fnmatchcase(fold(own), folded)
-        ]
+        loose = {*self._folded.like(pattern), *strict}
+        return [name for name in self.names if name in loose] or self._by_own_name.like(pattern)
 
     def short(self, names: Sequence[str]) -> list[str]:
         """Drop the parent from names that all have the same one."""

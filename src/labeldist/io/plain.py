@@ -7,7 +7,6 @@ import pandas as pd
 
 from labeldist._base.errors import InputError, listing
 from labeldist.io.load import Table
-from labeldist.io.names import Names
 from labeldist.io.spec import TableSpec
 
 
@@ -18,8 +17,8 @@ def plain_frame(table: Table, prefix: str = "") -> tuple[pd.DataFrame, TableSpec
     codes and kept columns stay as they are written.
     """
     assert table.labels is not None
-    spec, cells = table.spec, table.cells
-    names = Names(cells.columns.tolist())
+    assert table.sheet is not None
+    spec, names = table.spec, table.sheet.names
     roles = {
         role: found[0]
         for role in ("item", "group", "weight", "row_target")
@@ -27,10 +26,11 @@ def plain_frame(table: Table, prefix: str = "") -> tuple[pd.DataFrame, TableSpec
     }
     codes = [name for name, kind in (spec.kinds or {}).items() if kind == "code"]
     written = dict.fromkeys([*roles.values(), *codes, *table.kept])
+    cells = table.sheet.unpacked(written).frame
     frame = pd.concat(
         [cells[list(written)], table.features.drop(columns=list(written), errors="ignore")], axis=1
     )
-    frame = frame[[name for name in cells if name in frame]]
+    frame = frame[[name for name in names.names if name in frame]]
     if "weight" in roles:
         frame[roles["weight"]] = table.weights
     group = roles.get("group")

@@ -9,19 +9,22 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from labeldist._base.sparse_columns import SparseColumns
 from labeldist._base.types import Array
 from labeldist.io.names import stems
-from labeldist.targets.convert_cells import cell_text, distinct, fold, label_key
+from labeldist.io.numbers import PLAIN
+from labeldist.targets.convert_cells import cell_text, distinct, fold, fold_all, label_key
 
 _ROWS = 2000
 _FEWEST_ROWS = 12
 _MOST_PAIRS = 5_000_000
 _ROUNDING = 0.0051
+_GAPS = re.compile(r"[ .:]+")
 _SUMMARY_NAME = re.compile(r"major|gold|winner|consensus|argmax|label|top|mode|best|class")
 
 
 def find_restated(
-    features: pd.DataFrame, labels: pd.DataFrame, target: str
+    features: pd.DataFrame | SparseColumns, labels: pd.DataFrame, target: str
 ) -> tuple[dict[str, str], list[str]]:
     """Return the columns that restate the labels with the reason, and notes on near misses."""
     values = labels.to_numpy()
@@ -30,6 +33,7 @@ def find_restated(
     if len(rows) < 5 or features.shape[1] * labels.shape[1] > _MOST_PAIRS:
         return {}, []
     features, values, names = features.take(rows), values[rows], labels.columns.tolist()
+    features = features.to_dense() if isinstance(features, SparseColumns) else features
     numbers = features.select_dtypes("float")
     found = _equal_numbers(numbers, _summaries(values, names, target))
     strength = (
@@ -41,9 +45,7 @@ def find_restated(
     is_top = strength == strength.max(axis=1, keepdims=True)
     is_named = (values > 0) if target != "ranks" else np.ones_like(is_top)
     notes = []
-    numbers = numbers.iloc[:200]
-    fractional = numbers.columns[(numbers.fillna(0).to_numpy(dtype=float) % 0.5 != 0).any(axis=0)]
-    whole = features.columns.difference(fractional, sort=False)
+    whole = features.columns.difference(_not_names(numbers, names), sort=False)
     for name in whole if len(rows) >= _FEWEST_ROWS else ():
         picked = _labels_named(features[name], names, is_top)
         if name in found or picked is None or (picked >= 0).sum() < _FEWEST_ROWS:
@@ -61,6 +63,22 @@ def find_restated(
                 "new rows, leave it out with --ignore."
             )
     return {name: f"restates the target: {why}" for name, why in found.items()}, notes
+
+
+def _filled(numbers: pd.DataFrame) -> Array:
+    block = numbers.to_numpy(dtype=float)
+    return block if np.isfinite(block).all() else np.nan_to_num(block)
+
+
+def _not_names(numbers: pd.DataFrame, names: list[str]) -> pd.Index:
+    """Return the columns of numbers that cannot name labels, without a close look at each."""
+    could_name = np.ones(numbers.shape[1], dtype=bool)
+    if not any(map(PLAIN.fullmatch, [*map(label_key, names), *stems(names)])):
+        could_name[:] = [bool(_SUMMARY_NAME.search(n)) for n in fold_all(numbers.columns.tolist())]
+    top = _filled(numbers.iloc[:200, could_name])
+    with np.errstate(over="ignore"):
+        could_name[could_name] = (2 * top == np.rint(2 * top)).all(axis=0)
+    return numbers.columns[~could_name]
 
 
 def _summaries(values: Array, names: list[str], target: str) -> list[tuple[str, Array]]:
@@ -92,35 +110,54 @@ def _summaries(values: Array, names: list[str], target: str) -> list[tuple[str, 
 
 
 def _equal_numbers(numbers: pd.DataFrame, derived: list[tuple[str, Array]]) -> dict[str, str]:
-    block = np.nan_to_num(numbers.to_numpy(dtype=float))
-    means = (block / len(block)).sum(axis=0)
+    block = _filled(numbers)
+    means = np.full(len(block), 1 / len(block)) @ block
     rounding = _rounding(block[:200])
+    widest = np.maximum(_ROUNDING, rounding)
     sure: dict[str, str] = {}
     maybe: dict[str, str] = {}
     for why, values in derived:
-        spread, peak = values.std(), values.argmax()
-        tolerance = np.maximum(min(_ROUNDING, spread / 20), rounding * (rounding < spread / 4))
-        varied = len(values) - np.unique(values, return_counts=True)[1].max()
-        could_be_chance = varied < 4 or (len(values) < _FEWEST_ROWS and len(set(values)) < 5)
-        apart = np.maximum(np.abs(means - values.mean()), np.abs(block[peak] - values[peak]))
-        for at in np.flatnonzero(apart <= tolerance):
-            if np.abs(block[:, at] - values).max() <= tolerance[at]:
-                (maybe if could_be_chance else sure).setdefault(numbers.columns[at], why)
+        # One row rules out nearly all columns.
+        peak = values.argmax()
+        near = np.flatnonzero(np.abs(block[peak] - values[peak]) <= widest)
+        if near.size:
+            near = near[np.abs(means[near] - values.mean()) <= widest[near]]
+        if not near.size:
+            continue
+        spread, moved = values.std(), rounding[near]
+        tolerance = np.maximum(min(_ROUNDING, spread / 20), moved * (moved < spread / 4))
+        apart = np.maximum(
+            np.abs(means[near] - values.mean()), np.abs(block[peak, near] - values[peak])
+        )
+        for at, most in zip(near[apart <= tolerance], tolerance[apart <= tolerance], strict=True):
+            if np.abs(block[:, at] - values).max() <= most:
+                (maybe if _could_be_chance(values) else sure).setdefault(numbers.columns[at], why)
     return maybe | sure if len(sure) > 1 else sure  # a rare label's copy comes with the others
+
+
+def _could_be_chance(values: Array) -> bool:
+    counts = np.unique(values, return_counts=True)[1]
+    return len(values) - counts.max() < 4 or (len(values) < _FEWEST_ROWS and len(counts) < 5)
 
 
 def _rounding(block: Array) -> Array:
     """Return how far each column may have moved when it was rounded to the digits that it shows."""
     moved = np.zeros(block.shape[1])
     with np.errstate(over="ignore"):
-        for digits in (3, 2, 1, 0):
-            moved[(np.abs(block - block.round(digits)) < 1e-9).all(axis=0)] = 0.51 / 10**digits
+        for digits in range(4):
+            left = np.flatnonzero(moved == 0)
+            for rows in (block[:3], block):  # the first few rows settle most columns
+                part = rows[:, left]
+                left = left[(np.abs(part - part.round(digits)) < 1e-9).all(axis=0)]
+            moved[left] = 0.51 / 10**digits
     return moved
 
 
 def _families(columns: pd.Index, names: list[str]) -> Iterator[list[str]]:
     """Yield the sets of columns that are named after the labels, as n_cat is after share_cat."""
-    by_words = {re.sub(r"[ .:]+", " ", fold(name)): name for name in columns}
+    listed = columns.tolist()
+    spaced = _GAPS.sub(" ", "\n".join(fold_all(listed))).split("\n")
+    by_words = dict(zip(spaced, listed, strict=False))
     own = stems(names)
     for words in by_words:
         before, found, after = f" {words} ".partition(f" {own[0]} ")

@@ -3,15 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
 from labeldist._base.errors import InputError, listing, nearest, row_name
+from labeldist._base.sparse_columns import SparseColumns
 from labeldist._base.types import Array
 from labeldist.io.names import Names
 from labeldist.io.spec import ReadOptions, TableSpec
 
 CHUNK_CELLS = 2_000_000
+LARGEST_WHOLE = 2**53
+"""From here on, two whole numbers may be the same float."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,10 @@ class Request:
     """Whether a row that ends early is ordinary, as in a list of votes."""
     chunked: bool = False
     rows: int | None = None
+
+    def exact(self, names: Names) -> set[str]:
+        """Return the columns whose numbers name things, and so must not be made floats."""
+        return set(names.match_all([*self.verbatim, *self.ids]))
 
     def chunk_rows(self, width: int) -> int | None:
         """Return how many rows to read at a time, or None for all."""
@@ -64,14 +72,44 @@ class Sheet:
     """Whether a nested field has no column when no row uses it, as in JSON."""
     joined: "Sheet | None" = None
     """The second file, row for row, whose columns are also in ``frame``."""
+    sparse: SparseColumns | None = None
+    """Columns of a sparse matrix, which come into ``frame`` only through ``unpacked``."""
+    order: Sequence[str] = ()
+    """With ``sparse``, all columns in the file's order."""
+
+    @cached_property
+    def columns(self) -> Sequence[str]:
+        return self.frame.columns.tolist() if self.sparse is None else self.order
 
     @cached_property
     def names(self) -> Names:
-        return Names(self.frame.columns.tolist(), self.nested)
+        return Names(self.columns, self.nested)
+
+    @cached_property
+    def dtypes(self) -> dict[str, Any]:
+        kinds = dict(zip(self.frame.columns.tolist(), self.frame.dtypes.tolist(), strict=True))
+        if self.sparse is None:
+            return kinds
+        return dict.fromkeys(self.sparse.places, self.sparse.matrix.dtype) | kinds
+
+    def unpacked(self, names: Iterable[str] | None = None) -> "Sheet":
+        """Move these of the sparse columns, or all of them, to the frame."""
+        if self.sparse is None:
+            return self
+        places = self.sparse.places
+        moved = places if names is None else dict.fromkeys(n for n in names if n in places)
+        if not moved:
+            return self
+        rest = [name for name in places if name not in moved]
+        part = replace(self.sparse[list(moved)], index=self.frame.index)
+        frame = pd.concat([self.frame, part.to_frame()], axis=1)
+        present = set(frame.columns.tolist())
+        frame = frame[[name for name in self.order if name in present]]
+        return replace(self, frame=frame, sparse=self.sparse[rest] if rest else None)
 
     def home(self, column: str) -> "Sheet":
         """Return the sheet that a column came from."""
-        return self.joined if self.joined and column in self.joined.frame else self
+        return self.joined if self.joined and column in self.joined.names else self
 
     def place(self, column: str, position: int) -> str:
         home = self.home(column)
@@ -79,7 +117,8 @@ class Sheet:
 
     def take(self, rows: Array) -> "Sheet":
         joined = self.joined.take(rows) if self.joined else None
-        return replace(self, frame=self.frame.take(rows), joined=joined)
+        sparse = None if self.sparse is None else self.sparse.take(rows)
+        return replace(self, frame=self.frame.take(rows), joined=joined, sparse=sparse)
 
     def select(self, patterns: Iterable[str], flag: str) -> list[str]:
         """Return the columns that a flag names. Each of its patterns must match."""
@@ -88,7 +127,7 @@ class Sheet:
             if not (matched := self.names.match(pattern)):
                 raise InputError(
                     f"{flag} {pattern!r} matches no column of {self.source}. "
-                    f"{nearest(pattern, self.frame.columns, 20)}"
+                    f"{nearest(pattern, self.columns, 20)}"
                 )
             found += matched
         return list(dict.fromkeys(found))

@@ -10,7 +10,14 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from labeldist._base.errors import InputError, row_name
-from labeldist._base.frames import cell_name, check_weights, frame_numbers, one_per_row
+from labeldist._base.frames import (
+    cell_name,
+    check_weights,
+    frame_numbers,
+    is_sparse_frame,
+    one_per_row,
+)
+from labeldist._base.sparse_columns import SparseColumns
 from labeldist._base.threads import map_blocks
 from labeldist._base.types import Array, Matrix, TableLike
 from labeldist.targets.annotations import Annotations
@@ -158,9 +165,16 @@ def check_groups(groups: TableLike, n_rows: int) -> Array | None:
 
 def as_matrix(X: TableLike) -> Matrix:
     """Return a two-dimensional float array or CSR array with at least one row and column."""
-    if isinstance(X, pd.DataFrame):
-        single = set(X.dtypes) == {np.dtype(np.float32)}
-        X = X.to_numpy() if single else frame_numbers(X)
+    if isinstance(X, SparseColumns):
+        X = X.matrix
+    elif isinstance(X, pd.DataFrame):
+        kinds = set(X.dtypes)
+        if kinds == {np.dtype(np.float32)}:
+            X = X.to_numpy()
+        elif any(isinstance(kind, pd.SparseDtype) for kind in kinds) and is_sparse_frame(X):
+            X = X.sparse.to_coo()
+        else:
+            X = frame_numbers(X)
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float64, np.float32):
         return X
     try:

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from labeldist._base.errors import InputError, TargetError, check_number, nearest
+from labeldist._base.frames import to_frame
 from labeldist._base.types import Array, TableLike
 from labeldist.targets.convert_cells import (
     Picks,
     as_column,
-    as_frame,
     cell_text,
     check_size,
     find_picks,
@@ -38,7 +38,7 @@ def from_votes(
     ``votes`` is a frame with the columns ``item`` and ``label``, or a list of
     (item, annotator, label) or (item, label) rows. Use it with ``target="counts"``.
     """
-    table = as_frame(votes)
+    table = to_frame(votes)
     if isinstance(table.columns, pd.RangeIndex) and table.shape[1] in (2, 3):
         table = table.iloc[:, [0, -1]].set_axis([item, label], axis=1)
     for setting, name in (("item", item), ("label", label)):
@@ -50,7 +50,7 @@ def from_votes(
 
 def from_annotators(answers: TableLike, *, labels: Sequence[Any] | None = None) -> pd.DataFrame:
     """Count a table with one row per item and one column per annotator (``target="counts"``)."""
-    table = as_frame(answers)
+    table = to_frame(answers)
     if not table.shape[1]:
         raise InputError("There are no answers. Give a table with one column per annotator.")
     return count_picks(find_picks(table, labels), table.index)

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from datetime import datetime, time
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 
 from labeldist._base.errors import InputError, TargetError, listing, nearest, row_name
-from labeldist._base.types import Array, TableLike
+from labeldist._base.types import Array
 
 MAX_LABELS = 10_000
 MAX_CELLS = 500_000_000
@@ -56,6 +55,16 @@ def fold(text: str) -> str:
     return " ".join(text.casefold().replace("_", " ").split()) or text.strip()
 
 
+def fold_all(texts: Sequence[str]) -> list[str]:
+    """Return ``fold`` of each text. Names that need no tidying are folded in one piece."""
+    whole = "|".join(texts).lower().replace("_", " ")
+    if whole.isascii() and whole.isprintable() and "  " not in f" {whole} ".replace("|", " "):
+        folded = whole.split("|")
+        if len(folded) == len(texts):
+            return folded
+    return list(map(fold, texts))
+
+
 def label_key(text: str) -> str:
     """Like ``fold``, and 3.0 is 3, and "dog." is "dog". Leading zeros count: 007 is not 7."""
     return _WHOLE_WITH_POINT.sub(r"\1", fold(text)).removesuffix(".") or text
@@ -66,18 +75,6 @@ def natural_order(text: str) -> tuple[Any, ...]:
     if _PLAIN_NUMBER.fullmatch(text):
         return 0, float(text), text
     return 1, re.sub(r"\d+", lambda digits: digits[0].zfill(20), text.casefold()), text
-
-
-def as_frame(table: TableLike) -> pd.DataFrame:
-    """Return any data frame, array or list of rows as a pandas frame."""
-    if isinstance(table, pd.DataFrame):
-        return table
-    if isinstance(table, pd.Series):
-        return table.to_frame()
-    other = nw.from_native(table, eager_only=True, pass_through=True)
-    if isinstance(other, nw.DataFrame):
-        return pd.DataFrame(other.to_dict(as_series=False))
-    return pd.DataFrame(table)
 
 
 def as_column(cells: Iterable[Any]) -> pd.Series:

@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from labeldist._base.errors import InputError, TargetError, listing
+from labeldist._base.frames import to_frame
 from labeldist._base.types import Array, TableLike
 from labeldist.targets.convert_cells import (
     LISTS,
     as_column,
-    as_frame,
     cell_text,
     check_size,
     distinct,
@@ -58,13 +58,25 @@ def from_rankings(
     names = [name for order in orders for name, _ in order]
     ranks = np.array([rank for order in orders for _, rank in order], dtype=float)
     rows, entries = spread_lists(codes, orders)
+    return ranks_frame(column, names, rows, entries, ranks[entries], labels)
+
+
+def ranks_frame(
+    column: pd.Series,
+    names: Sequence[str],
+    rows: Array,
+    entries: Array,
+    ranks: Array,
+    labels: Sequence[Any] | None,
+) -> pd.DataFrame:
+    """Give ``names[entries[i]]`` the rank ``ranks[i]`` in row ``rows[i]`` of ``column``."""
     positions, settled, notes = settle_labels(
         names,
         np.bincount(entries, minlength=len(names)),
         labels,
         lambda entry: place(column, rows[np.argmax(entries == entry)]),
     )
-    matrix = _rank_matrix(column, settled, rows, positions[entries], ranks[entries])
+    matrix = _rank_matrix(column, settled, rows, positions[entries], ranks)
     return label_frame(matrix, settled, column.index, notes)
 
 
@@ -97,7 +109,7 @@ def _ranked_names(value: Any, separator: str) -> list[tuple[str, float]]:
 
 def from_choices(choices: TableLike, *, labels: Sequence[Any] | None = None) -> pd.DataFrame:
     """Convert columns that name each row's first choice, second choice and so on, in that order."""
-    table = as_frame(choices)
+    table = to_frame(choices)
     chosen, settled, notes = _label_numbers(table, labels)
     rows, places = np.nonzero(chosen >= 0)
     ranks = np.cumsum(chosen >= 0, axis=1)[rows, places]
@@ -117,7 +129,7 @@ def from_best_worst(
     ``best`` and ``worst`` name a label, or point to a column of ``offered`` by letter, by number
     from 1, or by name. Fit the result with ``unranked="unknown", ties="unordered"``.
     """
-    table = as_frame(offered)
+    table = to_frame(offered)
     shown, settled, notes = _label_numbers(table, labels)
     verdicts = [as_column(best), as_column(worst)]
     if any(len(verdict) != len(table) for verdict in verdicts):

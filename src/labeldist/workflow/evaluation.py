@@ -18,7 +18,7 @@ from labeldist.theory import estimate_noise_floor
 from labeldist.uncertainty import Certificate, certify_measures
 from labeldist.uncertainty.held_out import HeldOut
 from labeldist.uncertainty.levels import check_level
-from labeldist.workflow.reading import spec_of
+from labeldist.workflow.reading import inputs_for, spec_of
 from labeldist.workflow.table_model import TableModel
 from labeldist.workflow.validation import lead, scores
 
@@ -80,7 +80,7 @@ def evaluate(
     check_level("confidence", confidence)
     final = copy(final_model(model)).set_params(**table.settings)
     truth = final.annotations(table.labels, row_target=table.row_targets)
-    predicted = np.asarray(model.predict(table.features))
+    predicted = np.asarray(model.predict(inputs_for(model, table)))
     weights = check_weights(table.weights if weighted else None, len(truth))
 
     def judge(shares: Array) -> dict[str, float]:
@@ -105,7 +105,7 @@ def _seen(
 ) -> str | None:
     """Say why the rows may not be new to the model."""
     if isinstance(model, TableModel):
-        overlap = model.overlap(table.features, truth, table.groups)
+        overlap = model.overlap(inputs_for(model, table), truth, table.groups)
         return overlap and f"{overlap}, so these figures flatter it"
     if not held_out:
         return "only a model from `labeldist fit` or a TableModel knows its own training rows"

@@ -53,8 +53,8 @@ def fit_file(
         _check_room(model, source)
         table = located(load_table(source, spec, options), source, options)
         _adopt(model, table, spec)
-        model.fit(table.features, table.labels, table.weights, table.groups, table.row_targets)
-        return _reading(model, table, len(table.features))
+        model.fit(table.inputs, table.labels, table.weights, table.groups, table.row_targets)
+        return _reading(model, table, len(table.inputs))
 
     from labeldist._base.cluster import connect
     from labeldist.workflow.streaming import fit_tables

@@ -10,10 +10,11 @@ import pandas as pd
 from labeldist._base import progress
 from labeldist._base.errors import InputError, listing
 from labeldist._base.files import PathLike
+from labeldist._base.types import TableLike
 from labeldist.io import ReadOptions
 from labeldist.metrics.scoring import final_model
 from labeldist.models.ordered import expected_value, quantiles
-from labeldist.workflow.reading import unlabelled_chunks
+from labeldist.workflow.reading import inputs_for, unlabelled_chunks
 from labeldist.workflow.table_model import TableModel
 
 _QUANTILES = {"q10": 0.1, "median": 0.5, "q90": 0.9}
@@ -38,7 +39,8 @@ def predict_file(
         for table in unlabelled_chunks(model, source, options or ReadOptions(), keep):
             for note in table.notes:
                 tell(note)
-            yield with_kept(table.kept, _predictions(model, table.features, coverage, ordered))
+            predicted = _predictions(model, inputs_for(model, table), coverage, ordered)
+            yield with_kept(table.kept, predicted)
             advance()
 
 
@@ -65,7 +67,7 @@ def describe_intervals(model: Any, coverage: float) -> str:
 
 
 def _predictions(
-    model: Any, features: pd.DataFrame, coverage: float | None, ordered: bool
+    model: Any, features: TableLike, coverage: float | None, ordered: bool
 ) -> pd.DataFrame:
     labels = final_model(model).labels_
     names = list(map(str, labels))

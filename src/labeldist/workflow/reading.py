@@ -9,6 +9,8 @@ from typing import Any
 from labeldist import store
 from labeldist._base.errors import InputError
 from labeldist._base.files import PathLike
+from labeldist._base.sparse_columns import SparseColumns
+from labeldist._base.types import TableLike
 from labeldist.features.embeddings import FOLDER
 from labeldist.features.kinds import USED
 from labeldist.io import ReadOptions, Table, TableSpec, load_chunks, load_table
@@ -66,15 +68,26 @@ def unlabelled_chunks(
 
 def located(table: Table, source: PathLike, options: ReadOptions) -> Table:
     """Let relative image paths start from the folder of the file that holds them."""
-    table.features.attrs[FOLDER] = os.path.dirname(options.join or source)
+    if not isinstance(table.inputs, SparseColumns):
+        table.features.attrs[FOLDER] = os.path.dirname(options.join or source)
     return table
+
+
+def inputs_for(model: Any, table: Table) -> TableLike:
+    """Return the features of a table that was read for ``model``, sparse if it can take them so."""
+    inputs = table.inputs
+    if isinstance(inputs, SparseColumns) and getattr(model, "encoder_", True) is None:
+        names = getattr(model, "feature_names_in_", None)
+        if names is None or names.tolist() == inputs.columns.tolist():
+            return inputs.matrix
+    return table.features
 
 
 def stated_kinds(
     table: Table, asked: TableSpec, by_pattern: Mapping[str, str] | None = None
 ) -> dict[str, str]:
     """Return the ``kinds`` for a TableEncoder. A column asked for by its name is never an id."""
-    names = Names(list(table.features.columns))
+    names = Names(table.inputs.columns.tolist())
     kinds = {name: USED for pattern in asked.features for name in names.called(pattern)}
     kinds |= dict.fromkeys(names.match_all(asked.categorical), "category")
     for pattern, kind in (by_pattern or {}).items():

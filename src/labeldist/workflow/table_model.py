@@ -10,7 +10,8 @@ from scipy import sparse
 from sklearn.base import clone
 
 from labeldist._base.errors import InputError, check_number
-from labeldist._base.frames import as_frame, check_same_order, select_columns
+from labeldist._base.frames import as_frame, check_same_order, is_sparse_frame, select_columns
+from labeldist._base.sparse_columns import SparseColumns
 from labeldist._base.types import Array, Matrix, TableLike
 from labeldist.features import TableEncoder, cells
 from labeldist.io.spec import TableSpec
@@ -152,9 +153,9 @@ class TableModel(DistributionModel, stored_as="table-model"):
         annotations = self._parse(y, None, kinds)  # before any slow embedding
         if self.ordered:
             label_values(annotations.labels)  # refuses stars_1, stars_10, stars_2
-        is_named = as_frame(X) is not None
+        is_named = isinstance(X, SparseColumns) or as_frame(X) is not None
         if _is_sparse(X):
-            inputs, encoder = _sparse_matrix(X), None
+            inputs, encoder = as_matrix(X), None
             data = self._training_set(inputs, annotations, weight, groups)
         else:
             X, encoder = cells.named_frame(X), TableEncoder(kinds=self.kinds, embed=self.embed)
@@ -218,9 +219,9 @@ class TableModel(DistributionModel, stored_as="table-model"):
         """Return the columns in use, in training order."""
         if self.encoder_ is not None:
             return self.encoder_.columns_in_use(self._by_position(X))
-        if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
+        if isinstance(X, pd.DataFrame | SparseColumns) and hasattr(self, "feature_names_in_"):
             X = select_columns(X, self.feature_names_in_, "feature")
-        return _sparse_matrix(X) if _is_sparse(X) else as_matrix(X)
+        return as_matrix(X)
 
     def _by_position(self, X: TableLike) -> TableLike:
         """Drop a frame's headings if the model was fitted on an array, which has none."""
@@ -248,13 +249,9 @@ class TableModel(DistributionModel, stored_as="table-model"):
 
 
 def _is_sparse(X: TableLike) -> bool:
-    if isinstance(X, pd.DataFrame):
-        return X.shape[1] > 0 and all(isinstance(dtype, pd.SparseDtype) for dtype in X.dtypes)
-    return sparse.issparse(X)
-
-
-def _sparse_matrix(X: TableLike) -> Matrix:
-    return as_matrix(X.sparse.to_coo() if isinstance(X, pd.DataFrame) else X)
+    if isinstance(X, SparseColumns):
+        return X.is_large
+    return is_sparse_frame(X) if isinstance(X, pd.DataFrame) else sparse.issparse(X)
 
 
 def _take(inputs: pd.DataFrame | Matrix, rows: Array | slice) -> pd.DataFrame | Matrix:

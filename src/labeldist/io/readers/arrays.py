@@ -1,7 +1,8 @@
-"""MATLAB and NumPy files: each matrix becomes numbered columns."""
+"""NumPy files, and the matrices of any file as numbered columns."""
 
-import zlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import chain, repeat
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
@@ -10,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from labeldist._base.errors import InputError, listing
+from labeldist._base.sparse_columns import SparseColumns
 from labeldist.io.limits import check_archive, check_shape
 from labeldist.io.sheet import Request, Sheet, numbered
 from labeldist.io.source import Source
@@ -21,32 +23,6 @@ _FEATURE_KEYS = ("features", "feature", "x", "data", "fea", "inputs", "embedding
 _SHARE_KEYS: tuple[str, ...] = ("labels", "labeldistribution", "labeldistributions")
 _SHARE_KEYS += ("distribution", "distributions", "label", "d", "y", "target", "targets", "counts")
 _BINARY_KEYS = ("logicallabel", "logicallabels", "logical")
-
-
-def read_mat(source: Source, request: Request) -> Iterator[Sheet]:
-    from scipy.io import loadmat, whosmat
-    from scipy.io.matlab import MatReadError
-
-    file: Any
-    try:
-        with source.bytes() as file:
-            keys = []
-            for key, shape, kind in whosmat(file):
-                if kind not in ("cell", "struct", "char", "object", "function"):
-                    cells = 1 if kind == "sparse" else int(np.prod(shape, dtype=object))
-                    check_shape(source.name, cells, 1)
-                    keys.append(key)
-            file.seek(0)
-            stored = loadmat(file, variable_names=keys, spmatrix=False)
-    except InputError:
-        raise
-    except NotImplementedError:
-        raise InputError(
-            f"{source.name} is a MATLAB 7.3 file, which is not read. In MATLAB, save it with -v7."
-        ) from None
-    except (MatReadError, ValueError, OSError, TypeError, IndexError, zlib.error) as error:
-        raise InputError(f"{source.name} is not a whole MATLAB file ({error}).") from error
-    yield matrix_sheet(source.name, {key: stored[key] for key in keys}, request)
 
 
 def read_numpy(source: Source, request: Request) -> Iterator[Sheet]:
@@ -101,6 +77,14 @@ def matrix_sheet(name: str, arrays: Mapping[str, Any], request: Request) -> Shee
     }
     if not arrays:
         raise InputError(f"{name} holds no matrix of numbers.")
+    for key, array in arrays.items():
+        if hasattr(array, "check_format"):  # compiled code trusts a sparse matrix's indices
+            try:
+                array.check_format()
+            except ValueError as error:
+                raise InputError(
+                    f"In {name}, {key!r} is damaged ({error}). Copy it again."
+                ) from error
     plain = {fold(key).replace(" ", ""): key for key in arrays}
     label_keys = (_BINARY_KEYS if request.target == "binary" else ()) + _SHARE_KEYS + _BINARY_KEYS
     features = next((plain[key] for key in _FEATURE_KEYS if key in plain), None)
@@ -112,7 +96,8 @@ def matrix_sheet(name: str, arrays: Mapping[str, Any], request: Request) -> Shee
     if features and asked and n != arrays[features].shape[0] in arrays[lead].shape:
         n = arrays[features].shape[0]
 
-    frames, matrices, notes = [], {}, []
+    frames, packed, matrices, notes = [], [], {}, []
+    index = pd.RangeIndex(1, n + 1, name="row")
     nested: dict[str, tuple[str, str]] = {}
     for key, array in arrays.items():
         matrix = _as_rows(array, n)
@@ -128,8 +113,11 @@ def matrix_sheet(name: str, arrays: Mapping[str, Any], request: Request) -> Shee
         check_shape(name, 1, matrix.shape[1])
         stem = "features" if key == features else key
         columns = [f"{stem}_{at + 1}" for at in range(matrix.shape[1])]
-        frames.append(matrix_frame(matrix, columns))
-        nested |= {column: (key, column) for column in columns}
+        if sparse.issparse(matrix):
+            packed.append(sparse_columns(matrix, columns, index))
+        else:
+            frames.append(pd.DataFrame(matrix, index, columns, copy=False))
+        nested.update(zip(columns, zip(repeat(key), columns), strict=True))
         matrices[key] = columns
     if features is None and labels and len(matrices) == 2:
         features = next(key for key in matrices if key != labels)
@@ -139,8 +127,13 @@ def matrix_sheet(name: str, arrays: Mapping[str, Any], request: Request) -> Shee
         labels=[labels] if labels in matrices else (),
         features=[features] if features in matrices else (),
     )
-    frame = numbered(pd.concat(frames, axis=1), "row")
-    return Sheet(name, frame, nested, defaults, notes, matrices=matrices)
+    packed.sort(key=lambda part: part.shape[1])  # a sheet has one sparse matrix: the widest
+    frames += [part.to_frame() for part in packed[:-1]]
+    frame = pd.concat(frames or [pd.DataFrame(index=index)], axis=1)
+    order = list(chain.from_iterable(matrices.values()))
+    widest = packed[-1] if packed else None
+    sheet = Sheet(name, frame, nested, defaults, notes, matrices=matrices)
+    return replace(sheet, sparse=widest, order=order)
 
 
 def _as_rows(array: Any, n: int | None) -> Any:
@@ -149,19 +142,8 @@ def _as_rows(array: Any, n: int | None) -> Any:
     return matrix.T if matrix.shape[0] != n and matrix.shape[1] == n else matrix
 
 
-def matrix_frame(matrix: Any, columns: list[str]) -> pd.DataFrame:
-    """Return a frame over a matrix. A large sparse one stays sparse."""
-    if isinstance(matrix, np.ndarray):
-        return pd.DataFrame(matrix, columns=columns, copy=False)
-    if matrix.format in ("csr", "csc"):
-        matrix.check_format()  # compiled code trusts the indices, and they come from a file
+def sparse_columns(matrix: Any, columns: list[str], index: pd.Index) -> SparseColumns:
     matrix = sparse.csc_array(matrix, dtype=float)
-    if matrix.shape[0] * matrix.shape[1] <= MOST_DENSE_CELLS:
-        return pd.DataFrame(matrix.toarray(), columns=columns, copy=False)
-    frame = pd.DataFrame.sparse.from_spmatrix(matrix, columns=columns)
-    if frame.iloc[:, 0].dtype.fill_value == 0:
-        return frame
-    parts = [column.array for _, column in frame.items()]
-    for part in parts:
-        part.fill_value = 0.0  # some releases of pandas take the cells that are not stored for NaN
-    return pd.DataFrame(dict(zip(columns, parts, strict=True)), copy=False)
+    matrix.sum_duplicates()
+    is_large = matrix.shape[0] * matrix.shape[1] > MOST_DENSE_CELLS
+    return SparseColumns(matrix, pd.Index(columns), index, is_large)

@@ -10,13 +10,19 @@ import pandas as pd
 from labeldist._base.errors import InputError
 from labeldist.io.limits import MAX_LINE_CHARACTERS, check_shape
 from labeldist.io.numbers import file_decimal
-from labeldist.io.readers.delimited_body import Body, records
-from labeldist.io.readers.header import TOP_ROWS, Grid, count_wanted, drop_footer, find_header
+from labeldist.io.readers.delimited_body import SEPARATORS, Body, records
+from labeldist.io.readers.header import (
+    MOST_PATTERNS,
+    TOP_ROWS,
+    Grid,
+    count_wanted,
+    drop_footer,
+    find_header,
+)
 from labeldist.io.sheet import Request, Sheet
 from labeldist.io.source import Source
 from labeldist.targets.convert_cells import cell_text
 
-_SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _SNIFFED_CHARACTERS = 20_000
 _SNIFFED_LINES = 50
@@ -31,7 +37,7 @@ def read_delimited(source: Source, request: Request) -> Iterator[Sheet]:
     samples = list(zip_longest(*top[header.end :], fillvalue=""))
     samples += [()] * (len(header.names) - len(samples))
     # With semicolons, 1.234 is as likely to be a thousand as it is to be about one.
-    has_commas = any("," in "".join(cells) for cells in samples)
+    has_commas = any("," in "".join(cells) for cells in top[header.end :])
     usual = None if separator == ";" or (has_commas and separator != ",") else "."
     decimal = request.options.decimal or (
         file_decimal(samples, usual) if has_commas or usual is None else usual
@@ -63,14 +69,19 @@ def _find_separator(source: Source, request: Request) -> str:
 
     def marks_in(line: str) -> str:
         unquoted = re.sub(r'"[^"]*"', "", line)
-        return "".join(mark for mark in _SEPARATORS if mark in unquoted)
+        return "".join(mark for mark in SEPARATORS if mark in unquoted)
 
     def likeness(at: int) -> tuple[int, bool]:
-        words = [word.strip(' "') for word in re.split(f"[{_SEPARATORS}]", lines[at])]
+        words = [word.strip(' "') for word in re.split(f"[{SEPARATORS}]", lines[at])]
         return count_wanted(words, request.wanted), bool(marks_in(lines[at]))
 
-    at, marks = max(range(min(len(lines), 20)), key=likeness), _SEPARATORS
-    if likeness(at)[0] and lines[at].count('"') % 2 == 0:
+    best, at, marks = likeness(0), 0, SEPARATORS
+    for other in range(1, min(len(lines), 20)):
+        if best == (len(request.wanted[:MOST_PATTERNS]), True):
+            break  # no line can be more like a header
+        if (found := likeness(other)) > best:
+            best, at = found, other
+    if best[0] and lines[at].count('"') % 2 == 0:
         lines, marks = lines[at:], marks_in(lines[at])
     marks = "".join(mark for mark in marks if mark in "".join(lines))
     if len(marks) < 2:
@@ -89,7 +100,7 @@ def _top_rows(source: Source, separator: str) -> tuple[Grid, list[int]]:
         try:
             for row in islice(rows, TOP_ROWS):
                 check_shape(source.name, 1, len(row))
-                top.append([cell_text(cell) for cell in row])
+                top.append(list(map(cell_text, row)))
                 line_ends.append(rows.line_num)
                 cells += len(row)
                 if cells > _TOP_CELLS and len(top) > 10:

@@ -1,9 +1,12 @@
 """The rows of a CSV file below its header, whole or in chunks."""
 
 import csv
+import io
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, filterfalse, islice
 from typing import IO, Any
 
 import numpy as np
@@ -16,12 +19,24 @@ from labeldist.io.cells import CODE
 from labeldist.io.names import Names
 from labeldist.io.numbers import MISSING, PLAIN, is_missing, read_number
 from labeldist.io.readers.header import Header, drop_empty_rows
+from labeldist.io.readers.number_runs import (
+    BLOCK_CHARACTERS,
+    IrregularError,
+    NumberRun,
+    in_blocks,
+    longest_run,
+    spliced,
+)
 from labeldist.io.sheet import Request
 from labeldist.io.source import Source
 
+SEPARATORS = ",;\t|"
 _SPARE = ""  # no column of a header is left with this name
 _NO_MARK = "\x1e"  # leaves 1.234 and 1,234 as text, for their column to settle
 _BLOCK = 1 << 18
+_AMOUNT = re.compile(f"(?!(?:{CODE.pattern})$){PLAIN.pattern}", re.ASCII)
+_MARKS = frozenset(MISSING)
+_SHORTEST_RUN = 100  # pandas reads fewer columns as quickly one by one
 
 
 def records(text: IO[str], separator: str) -> Any:
@@ -44,15 +59,9 @@ class Body:
         self._has_marks = False
 
     def frames(self, samples: Sequence[Sequence[str]]) -> Iterator[pd.DataFrame]:
-        """Yield the cells, with one spare column that catches what a row has too many."""
-        rows = self.request.chunk_rows(len(self.header.names))
-        texts, missing = self._column_types(samples)
-        if rows is None:
-            frames: Iterator[pd.DataFrame] = iter([self._whole(texts, missing)])
-        else:
-            frames = self._parse(list(texts), missing, rows, careful=True)
+        """Yield the cells. Where rows may differ in length, a spare column catches the excess."""
         line = self.lines_above + 1
-        for frame in frames:
+        for frame in self._cells(*self._column_types(samples)):
             heights = _heights(frame) if self.source.survey.has_quotes else None
             if heights is None:
                 frame.index = pd.RangeIndex(line, line + len(frame), name="line")
@@ -60,6 +69,70 @@ class Body:
                 frame.index = pd.Index(line + np.cumsum(heights) - heights, name="line")
             line += len(frame) if heights is None else int(heights.sum())
             yield frame
+
+    def _cells(
+        self, texts: dict[str, str], missing: dict[str, Sequence[str]]
+    ) -> Iterator[pd.DataFrame]:
+        names, skipped = self.header.names, self.lines_above
+        rows = self.request.chunk_rows(len(names))
+        run = longest_run(missing[name] is MISSING for name in names)
+        if self.separator in SEPARATORS and len(run) >= _SHORTEST_RUN:
+            try:
+                for blocks in self._blocks(rows):
+                    frame = self._around_run(blocks, run, texts, missing)
+                    skipped += len(frame)
+                    yield frame
+                return
+            except IrregularError:
+                pass  # pandas reads on from the last regular chunk
+        if rows is None:
+            yield self._whole(texts, missing)
+        else:
+            yield from self._parse(list(texts), missing, rows, skipped, careful=True)
+
+    def _blocks(self, rows: int | None) -> Iterator[Iterator[str]]:
+        """Yield the text of each chunk, in blocks of whole lines."""
+        with self.source.text() as text:
+            for _ in range(self.lines_above):
+                text.readline()
+            if rows is None:
+                yield iter(lambda: text.read(BLOCK_CHARACTERS) + text.readline(), "")
+            while rows and (lines := list(islice(text, rows))):
+                yield in_blocks(lines)
+
+    def _around_run(
+        self,
+        blocks: Iterator[str],
+        run: range,
+        texts: dict[str, str],
+        missing: dict[str, Sequence[str]],
+    ) -> pd.DataFrame:
+        names, others = self.header.names, pd.DataFrame()
+        reader = NumberRun(run, len(names), self.separator, self.decimal or _NO_MARK, MISSING)
+        numbers, rest = reader.read(map(self._padded, blocks))
+        if rest:
+            own = [*names[: run.start], *names[run.stop :]]
+            text = "\n".join([*rest, ""])
+            if '"' in text:  # then a cut may have gone through a cell
+                rows = csv.reader(
+                    rest, delimiter=self.separator, skipinitialspace=True, strict=True
+                )
+                try:
+                    widths = [len(cells) or 1 for cells in rows]
+                except csv.Error as error:
+                    raise IrregularError from error
+                if widths != [len(own)] * len(rest):
+                    raise IrregularError
+            (others,) = self._read(io.StringIO(text), own, list(texts), missing, None, careful=True)
+        return spliced(others, numbers, run, names)
+
+    def _padded(self, block: str) -> str:
+        """End the last line, and give empty lines at the end their separators."""
+        if block[-1] == "\n" != block[-2:-1]:
+            return block
+        lines = block.rstrip("\n")
+        empty = self.separator * (len(self.header.names) - 1) + "\n"
+        return lines + "\n" + empty * (len(block) - len(lines) - 1)
 
     def drop_empty(self, frame: pd.DataFrame, is_last: bool) -> tuple[pd.DataFrame, list[str]]:
         """Drop the rows that only space a table out, and keep those of missing values."""
@@ -99,7 +172,12 @@ class Body:
         verbatim = set(names.match_all(self.request.verbatim))
         texts: dict[str, str] = {}
         missing: dict[str, Sequence[str]] = {}
+        unusual = set(filterfalse(_AMOUNT.fullmatch, chain.from_iterable(samples))) - _MARKS
+        named = ids | verbatim
         for name, sample in zip(self.header.names, samples, strict=True):
+            if unusual.isdisjoint(sample) and name not in named and not _MARKS.issuperset(sample):
+                missing[name], self._has_marks = MISSING, True
+                continue
             cells = set(sample).difference(MISSING)
             is_plain = all(PLAIN.fullmatch(cell.replace(",", ".")) for cell in cells)
             missing[name] = [""]
@@ -121,13 +199,13 @@ class Body:
         ids = [] if ids and self._has_leading_zeros() else ids
         forced = [name for name, look in texts.items() if look != "words" and name not in ids]
         try:
-            (frame,) = self._parse(forced, missing, None, careful=False)
+            (frame,) = self._parse(forced, missing, None, self.lines_above, careful=False)
         except DtypeWarning:
             pass
         else:
             if not any(_lost_spelling(frame[name]) for name in ids):
                 return frame
-        (frame,) = self._parse(list(texts), missing, None, careful=True)
+        (frame,) = self._parse(list(texts), missing, None, self.lines_above, careful=True)
         return frame
 
     def _has_leading_zeros(self) -> bool:
@@ -151,36 +229,50 @@ class Body:
         texts: list[str],
         missing: dict[str, Sequence[str]],
         rows: int | None,
+        skipped: int,
         *,
         careful: bool,
     ) -> Iterator[pd.DataFrame]:
         as_it_is = self.source.encoding == "utf-8-sig" and not self.source.survey.has_returns
+        with self.source.bytes() if as_it_is else self.source.text() as file:
+            for _ in range(skipped):
+                file.readline()
+            names = [*self.header.names, _SPARE]
+            yield from self._read(file, names, texts, missing, rows, careful=careful)
+
+    def _read(
+        self,
+        file: IO[Any],
+        names: list[str],
+        texts: list[str],
+        missing: dict[str, Sequence[str]],
+        rows: int | None,
+        *,
+        careful: bool,
+    ) -> Iterator[pd.DataFrame]:
         # Skipping spaces halves pandas' speed, and other cells are stripped later anyway.
         spaces_matter = self.source.survey.has_quotes or bool(self.request.verbatim)
-        with self.source.bytes() if as_it_is else self.source.text() as file:
-            for _ in range(self.lines_above):
-                file.readline()
-            try:
-                with pd.read_csv(
-                    file,
-                    sep=self.separator,
-                    decimal=self.decimal or _NO_MARK,
-                    header=None,
-                    names=[*self.header.names, _SPARE],
-                    index_col=False,
-                    dtype=dict.fromkeys(texts, "str") or None,
-                    keep_default_na=False,
-                    na_values=missing | {_SPARE: [""]},
-                    skip_blank_lines=False,
-                    skipinitialspace=spaces_matter,
-                    low_memory=not careful,
-                    iterator=True,
-                    chunksize=rows,
-                ) as chunks:
-                    while (frame := _next_chunk(chunks)) is not None:
-                        yield frame
-            except (ParserError, ParserWarning) as error:
-                raise self._explain(error) from error
+        try:
+            with pd.read_csv(
+                file,
+                sep=self.separator,
+                decimal=self.decimal or _NO_MARK,
+                header=None,
+                names=names,
+                index_col=False,
+                dtype=dict.fromkeys(texts, "str") or None,
+                keep_default_na=False,
+                na_values={name: missing.get(name, [""]) for name in names},
+                skip_blank_lines=False,
+                skipinitialspace=spaces_matter,
+                low_memory=not careful,
+                iterator=True,
+                chunksize=rows,
+            ) as chunks:
+                while (frame := _next_chunk(chunks)) is not None:
+                    yield frame
+        except (ParserError, ParserWarning) as error:
+            raise self._explain(error) from error
 
     def _explain(self, error: Exception) -> InputError:
         line = 0
@@ -219,9 +311,13 @@ class Body:
         extra = frame.iloc[:, width:]
         if extra.notna().any(axis=None) and len(extra := drop_empty_rows(extra)):
             raise self._too_long(extra.index[0])
+        is_regular = frame.columns[-1] != _SPARE
         frame = frame.iloc[:, :width]
-        named = [at for at, name in enumerate(frame) if name not in self.header.unnamed]
-        if self.request.short_rows or len(named) < 2:
+        if is_regular or self.request.short_rows:
+            return frame
+        names, unnamed = self.header.names[:width], self.header.unnamed
+        named = [at for at, name in enumerate(names) if name not in unnamed]
+        if len(named) < 2:
             return frame
         # pandas pads a short row silently. Only a row whose last cell is empty can be one.
         suspects = frame.index[frame.iloc[:, named[-1]].isna().to_numpy()]
@@ -254,7 +350,7 @@ def _lost_spelling(ids: pd.Series) -> bool:
 def _heights(frame: pd.DataFrame) -> Array | None:
     """Return how many lines each row spans, or None if no cell holds a line break."""
     heights = None
-    for name in frame.columns[[dtype == "str" for dtype in frame.dtypes]]:
+    for name in frame.columns[[isinstance(kind, pd.StringDtype) for kind in frame.dtypes]]:
         if frame[name].str.contains("\n", regex=False).any():
             breaks = frame[name].str.count("\n").fillna(0).to_numpy(int)
             heights = breaks + (1 if heights is None else heights)

@@ -17,7 +17,7 @@ from labeldist.targets.convert_cells import cell_text
 def frame_sheet(
     source: str, frame: pd.DataFrame, nested: dict[str, tuple[str, str]] | None = None
 ) -> Sheet:
-    names, unnamed, repeated = unique_names([cell_text(name) for name in frame.columns])
+    names, unnamed, repeated = unique_names(list(map(cell_text, frame.columns.tolist())))
     frame = frame.set_axis(names, axis=1)
     return Sheet(source, frame, nested or {}, unnamed=unnamed, repeated=repeated)
 
@@ -26,7 +26,8 @@ def read_parquet(source: Source, request: Request) -> Iterator[Sheet]:
     arrow = import_extra("pyarrow", "parquet", "Reading Parquet")
     parquet = import_extra("pyarrow.parquet", "parquet", "Reading Parquet")
     try:
-        with source.bytes() as stream:
+        # Arrow's own file spares a call into Python for each page.
+        with source.bytes() if source.packed else arrow.OSFile(str(source.path)) as stream:
             file = parquet.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 16)
             n, width = file.metadata.num_rows, file.metadata.num_columns
             rows = request.chunk_rows(width)
@@ -35,25 +36,39 @@ def read_parquet(source: Source, request: Request) -> Iterator[Sheet]:
                 batches = file.iter_batches(rows, use_threads=False)
                 tables = (arrow.Table.from_batches([batch]) for batch in batches)
             else:
-                tables = (whole for whole in [file.read()])
+                tables = (whole for whole in [file.read(use_threads=n > width)])
             first = 1
             for table in tables:
-                yield _arrow_sheet(source.name, table, first, arrow)
+                yield _arrow_sheet(source.name, table, first, request, arrow)
                 first += table.num_rows
     except (arrow.ArrowException, OSError) as error:
         raise InputError(f"{source.name} is not a whole Parquet file ({error}).") from error
 
 
-def _arrow_sheet(source: str, table: Any, first: int, arrow: Any) -> Sheet:
-    own = set(table.column_names)
-    while any(arrow.types.is_struct(kind) for kind in table.schema.types):
+def _arrow_sheet(source: str, table: Any, first: int, request: Request, arrow: Any) -> Sheet:
+    names = table.schema.names
+    own = set(names)
+    while any(map(arrow.types.is_struct, kinds := table.schema.types)):
         table = table.flatten()
-    nested = {name: name.rpartition(".")[::2] for name in table.column_names if name not in own}
-    saved_index = [name for name in table.column_names if name.startswith("__index_level_")]
-    whole = {arrow.int64(): pd.Int64Dtype(), arrow.uint64(): pd.UInt64Dtype()}  # ids stay exact
-    table = table.drop_columns(saved_index).replace_schema_metadata(None)
-    frame = table.to_pandas(types_mapper=whole.get, split_blocks=table.num_rows > table.num_columns)
-    return frame_sheet(source, numbered(frame, "row", first), nested)
+        names = table.schema.names
+    nested = {name: name.rpartition(".")[::2] for name in names if name not in own}
+    places = [at for at, name in enumerate(names) if not name.startswith("__index_level_")]
+    table = table.select(places).replace_schema_metadata(None)
+    frame = table.to_pandas(use_threads=False)
+
+    # As floats, whole numbers with gaps could merge, and names would change their spelling.
+    whole = {arrow.int64(): pd.Int64Dtype(), arrow.uint64(): pd.UInt64Dtype()}
+    sheet = frame_sheet(source, numbered(frame, "row", first), nested)
+    exact = request.exact(sheet.names)
+    for at, name in enumerate(sheet.columns):
+        kind = kinds[places[at]]
+        if (
+            arrow.types.is_integer(kind)
+            and kind in whole
+            and (name in exact or table.column(at).null_count)
+        ):
+            sheet.frame.isetitem(at, table.column(at).to_pandas(types_mapper=whole.get).array)
+    return sheet
 
 
 def typed_cells(cells: list[Any]) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from labeldist._base.errors import InputError, row_name
+from labeldist._base.types import Array
 from labeldist.io.dates import date_parts
 from labeldist.io.names import Names, fixed_part, unguarded
 from labeldist.io.numbers import is_missing, read_number
@@ -19,7 +20,7 @@ Grid = Sequence[Sequence[str]]
 
 TOP_ROWS = 200
 _HEADER_WITHIN = 50
-_MOST_PATTERNS = 50
+MOST_PATTERNS = 50
 _TOTAL = re.compile(
     r"((grand |sub-?)?totals?|sum(me)?|gesamt|totale|totaal|average|mean):?", re.IGNORECASE
 )
@@ -42,7 +43,7 @@ class Header:
 def count_wanted(row: Sequence[str], wanted: Sequence[str]) -> int:
     """Count the names and globs that a row holds."""
     names = Names([cell for cell in row if cell])
-    return sum(bool(names.match(name)) for name in wanted[:_MOST_PATTERNS] if fixed_part(name))
+    return sum(bool(names.match(name)) for name in wanted[:MOST_PATTERNS] if fixed_part(name))
 
 
 def find_header(source: str, top: Grid, request: Request) -> Header:
@@ -92,7 +93,7 @@ def _likeliest(grid: Grid, wanted: Sequence[str]) -> int:
         if found > most or (found == most > 0 and wide[at] and not any(wide[: best + 1])):
             is_lower_half = found == most and at == best + 1 and filled[best] > 1
             best, most = (best if is_lower_half else at), found
-        if most == len(wanted[:_MOST_PATTERNS]) and any(wide[: best + 1]):
+        if most == len(wanted[:MOST_PATTERNS]) and any(wide[: best + 1]):
             break  # no later row can hold more
     return best
 
@@ -147,7 +148,9 @@ def _two_rows(
 
 def unique_names(names: Sequence[str]) -> tuple[list[str], frozenset[str], frozenset[str]]:
     """Return distinct names, those made up for columns without one, and those that repeat."""
-    counts, taken = Counter(names), set(names)
+    taken = set(names)
+    if len(taken) == len(names) and "" not in taken:
+        return list(names), frozenset(), frozenset()
     unique, unnamed, seen = [], set(), set()
     for at, name in enumerate(names, 1):
         if not name or name in seen:
@@ -158,21 +161,27 @@ def unique_names(names: Sequence[str]) -> tuple[list[str], frozenset[str], froze
             unnamed.add(name)
         seen.add(name)
         unique.append(name)
-    repeated = {name for name, count in counts.items() if name and count > 1}
+    repeated = {name for name, count in Counter(names).items() if name and count > 1}
     return unique, frozenset(unnamed), frozenset(repeated)
 
 
 def drop_empty_rows(frame: pd.DataFrame, *, has_spaces: bool = True) -> pd.DataFrame:
     """Drop the rows that hold nothing but spaces."""
     empty = np.ones(len(frame), dtype=bool)
-    # Columns of numbers go first: they are quickest to test, and one usually settles it.
-    is_text = [dtype.kind == "O" for dtype in frame.dtypes]
-    for name in frame.columns[np.argsort(is_text, kind="stable")]:
-        column = frame[name] if empty.all() else frame[name][empty]
+    is_text = _is_text(frame)
+    numbers = np.flatnonzero(~is_text)
+    # Numbers go first: they are quickest to test, and one column usually settles it.
+    for part in filter(len, (numbers[:1], numbers[1:])):
+        cells = frame.iloc[:, part] if empty.all() else frame.iloc[empty, part]
+        empty[empty] = cells.isna().to_numpy().all(axis=1)
+        if not empty.any():
+            return frame
+    for at in np.flatnonzero(is_text):
+        column = frame.iloc[:, at] if empty.all() else frame.iloc[:, at][empty]
         blank = column.isna()
         if has_spaces and column.dtype == "str":
             blank |= column.str.isspace()
-        elif has_spaces and column.dtype.kind == "O":
+        elif has_spaces:
             blank |= column.map(cell_text) == ""
         empty[empty] = blank.to_numpy(bool)
         if not empty.any():
@@ -180,10 +189,18 @@ def drop_empty_rows(frame: pd.DataFrame, *, has_spaces: bool = True) -> pd.DataF
     return frame[~empty]
 
 
+def _is_text(frame: pd.DataFrame) -> Array:
+    return np.array([dtype.kind == "O" for dtype in frame.dtypes.tolist()], dtype=bool)
+
+
 def drop_footer(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Drop the footnotes and totals at the end of a table, and say so."""
     notes = []
+    texts = np.flatnonzero(_is_text(frame))
     while len(frame) > 1 and frame.shape[1] > 1:
+        words = [cell_text(frame.iat[-1, at]) for at in texts]
+        if not any(_FOOTNOTE.match(word) or _TOTAL.fullmatch(word) for word in words):
+            break
         cells = [cell_text(cell) for cell in frame.iloc[-1].tolist()]
         filled = [cell for cell in cells if cell]
         if len(filled) == 1 and cells[0] and _FOOTNOTE.match(cells[0]):

@@ -3,10 +3,12 @@
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -21,7 +23,7 @@ from labeldist.io.readers.header import (
     drop_footer,
     find_header,
 )
-from labeldist.io.sheet import Request, Sheet, numbered
+from labeldist.io.sheet import LARGEST_WHOLE, Request, Sheet, numbered
 from labeldist.io.source import Source
 from labeldist.targets.convert_cells import cell_text, fold
 
@@ -55,7 +57,8 @@ def read_workbook(source: Source, request: Request) -> Iterator[Sheet]:
     top = [[cell_text(cell) for cell in row] for row in rows[:TOP_ROWS]]
     header = find_header(source.name, top, request)
     body = rows[header.end :]
-    columns = list(zip(*body, strict=True)) or [()] * len(header.names)
+    in_rows, width = list(chain.from_iterable(body)), len(header.names)
+    columns = [in_rows[at::width] for at in range(width)]
     cells = {name: _column(column) for name, column in zip(header.names, columns, strict=True)}
     frame = numbered(pd.DataFrame(cells), "row", header.end + 1)
     frame, footer = drop_footer(drop_empty_rows(frame))
@@ -72,7 +75,12 @@ def read_workbook(source: Source, request: Request) -> Iterator[Sheet]:
     )
 
 
-def _column(cells: tuple[Any, ...]) -> Any:
+def _column(cells: list[Any]) -> Any:
+    """A workbook has floats only. Those that are whole are taken for whole numbers."""
+    if set(map(type, cells)) == {float}:
+        values = np.fromiter(cells, float, len(cells))
+        if np.abs(values).max() < LARGEST_WHOLE:
+            return values.astype(np.int64) if (values == np.trunc(values)).all() else values
     return typed_cells(
         [
             int(cell) if type(cell) is float and cell.is_integer() else None if cell == "" else cell
