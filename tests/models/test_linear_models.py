@@ -67,9 +67,18 @@ def test_units_and_offsets_do_not_matter(Model):
     assert_allclose(Model().fit(moved, D).predict(moved), Model().fit(X, D).predict(X), atol=1e-4)
 
 
+NOISIER = np.column_stack([X, np.random.default_rng(1).normal(50_000, 1000, 120)])
+
+
 def test_a_noise_column_near_50000_does_little_harm(Model):
-    wider = np.column_stack([X, np.random.default_rng(1).normal(50_000, 1000, 120)])
-    assert_allclose(Model().fit(wider, D).predict(wider), Model().fit(X, D).predict(X), atol=0.04)
+    wider, plain = (Model().fit(rows, D).predict(rows) for rows in (NOISIER, X))
+    assert ld.metrics.kl(TRUTH, wider) < ld.metrics.kl(TRUTH, plain) + 5e-4
+
+
+@pytest.mark.parametrize("model", [ld.MaxEnt(), ld.DRAM(n_components=1)])
+def test_a_noise_column_moves_no_share_of_a_model_with_one_optimum(model):
+    wider, plain = (clone(model).fit(rows, D).predict(rows) for rows in (NOISIER, X))
+    assert_allclose(wider, plain, atol=0.04)
 
 
 def test_sparse_features_and_lists_give_the_dense_answer(Model):
@@ -83,6 +92,37 @@ def test_empty_sparse_columns_change_nothing(Model):
     narrow, wide = sparse.csr_array(X), sparse.csr_array(np.insert(X, [0, 2, 2, 3], 0, axis=1))
     plain, padded = (Model(alpha=1e-2).fit(rows, D).partial_fit(rows, D) for rows in (narrow, wide))
     assert_allclose(padded.predict(wide), plain.predict(narrow), atol=1e-6)
+
+
+@pytest.mark.parametrize("standardize", ["auto", True, False])
+def test_words_that_occur_once_get_the_weights_of_the_whole_problem(standardize):
+    """``fit`` merges such columns, and ``fit_chunks`` does not."""
+    local = np.random.default_rng(2)
+    cells = local.integers(0, 120, 200), np.arange(200)
+    rare = sparse.csr_array((local.normal(0, 3, 200), cells), (120, 210))
+    words, weight = sparse.hstack([rare, sparse.csr_array(X)], "csr"), local.uniform(1, 2, 120)
+    model = ld.MaxEnt(alpha=1e-2, standardize=standardize, tol=1e-12)
+    merged, whole = clone(model).fit(words, D, weight), model.fit_chunks([(words, D, weight)])
+    assert merged.standardize == standardize
+    assert_allclose(merged.coef_, whole.coef_, atol=1e-4)
+    assert_allclose(merged.loss_, whole.loss_)
+
+
+@pytest.mark.parametrize("n_features", [5, 100, 400])
+def test_the_tuned_alpha_is_within_a_step_of_the_best_on_new_rows(n_features):
+    local = np.random.default_rng(3)
+    features = local.normal(size=(2300, n_features))
+    truth = softmax(features @ local.normal(size=(n_features, 4)) / np.sqrt(n_features), axis=1)
+    votes = local.multinomial(5, truth[:300])
+
+    def fitted(alpha):
+        return ld.MaxEnt(target="counts", alpha=alpha).fit(features[:300], votes)
+
+    grid = np.logspace(-3, 1, 9)
+    best = max(
+        grid, key=lambda alpha: fitted(alpha).score(features[300:], truth[300:], None, "scores")
+    )
+    assert best / 3.2 < fitted("auto").alpha_ < best * 3.2
 
 
 def test_columns_are_matched_by_name(Model):

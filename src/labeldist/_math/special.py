@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from labeldist._base.types import Tensor
+from labeldist._base.types import Array, Tensor
 from labeldist._math.arrays import namespace
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -21,50 +21,58 @@ def log_gamma_and_digamma(x: Tensor) -> tuple[Tensor, Tensor]:
     """
     if not isinstance(x, np.ndarray):
         return x.lgamma(), x.digamma()
-    shift, terms = (4, 2) if x.dtype == np.float32 else (10, 6)
+    shift, terms = (4, 2) if x.dtype == np.float32 else (8, 6)
+    # Every step works in place, on few enough arrays to stay in cache.
     # The factors x + i and x + shift − 1 − i multiply to pair + i (shift − 1 − i).
-    pair = x * (x + (shift - 1))
-    product, reciprocals = pair.copy(order="K"), 1 / pair
-    for i in range(1, shift // 2):
+    spare = x + (shift - 1)
+    pair = x * spare
+    spare += x  # the derivative of each such product
+    product = pair + (shift - 2)
+    reciprocals = spare / product
+    product *= pair
+    for i in range(2, shift // 2):
         factor = pair + i * (shift - 1 - i)
         product *= factor
-        reciprocals += np.reciprocal(factor, out=factor)
-    reciprocals *= 2 * x + (shift - 1)
+        reciprocals += np.divide(spare, factor, out=factor)
+    reciprocals += np.divide(spare, pair, out=pair)
 
-    shifted = x + shift
-    log_shifted, inverse = np.log(shifted), 1 / shifted
-    square = inverse * inverse
-    log_gamma = _polynomial(square, _LOG_GAMMA_SERIES[:terms])
-    log_gamma *= inverse
-    log_gamma += (shifted - 0.5) * log_shifted
+    shifted = np.add(x, shift, out=pair)
+    digamma = np.log(shifted, out=spare)
+    log_gamma = shifted - 0.5
+    log_gamma *= digamma
     log_gamma -= shifted
     log_gamma -= np.log(product, out=product)
     log_gamma += _HALF_LOG_TWO_PI
+    digamma -= reciprocals
 
-    correction = _polynomial(square, _DIGAMMA_SERIES[:terms])
-    correction *= inverse
+    inverse = np.divide(1, shifted, out=shifted)
+    square = np.multiply(inverse, inverse, out=product)
+    log_gamma += _odd_series(_LOG_GAMMA_SERIES[:terms], inverse, square, reciprocals)
+    correction = _odd_series(_DIGAMMA_SERIES[:terms], inverse, square, reciprocals)
     correction += 0.5
     correction *= inverse
-    log_shifted -= correction
-    log_shifted -= reciprocals
-    return log_gamma, log_shifted
+    digamma -= correction
+    return log_gamma, digamma
 
 
-def _polynomial(x: Tensor, coefficients: tuple[float, ...]) -> Tensor:
-    result = x * coefficients[-1]
+def _odd_series(coefficients: tuple[float, ...], x: Array, square: Array, out: Array) -> Array:
+    """Write c₀x + c₁x³ + … to ``out``."""
+    np.multiply(square, coefficients[-1], out=out)
     for coefficient in coefficients[-2:0:-1]:
-        result += coefficient
-        result *= x
-    result += coefficients[0]
-    return result
+        out += coefficient
+        out *= square
+    out += coefficients[0]
+    out *= x
+    return out
 
 
 def softplus_and_sigmoid(x: Tensor) -> tuple[Tensor, Tensor]:
     """Return ln(1 + eˣ) and its derivative."""
     xp = namespace(x)
-    capped = xp.clip(x, -60.0, 40.0)  # past 40, softplus(x) is x to the last digit
-    grown = xp.exp(capped)
-    return xp.maximum(xp.log1p(grown), x), grown / (1 + grown)
+    grown = xp.exp(xp.clip(x, -60.0, 40.0))  # past 40, softplus(x) is x to the last digit
+    softplus = xp.maximum(xp.log1p(grown), x)
+    grown /= 1 + grown
+    return softplus, grown
 
 
 def inverse_softplus(y: Tensor) -> Tensor:

@@ -33,6 +33,8 @@ from labeldist.targets.kinds import COUNTS
 _SCORING_ROUNDS = 3
 _SCORING_CELLS = 200_000
 _POSTERIOR_DRAWS = 128
+_TUNING_DRAWS = 10_000  # in all; over many rows, the noise of a few draws each averages out
+_FEW_ROWS = 512
 
 
 class DRAM(PenalizedLinearModel, stored_as="dram"):
@@ -116,6 +118,20 @@ class DRAM(PenalizedLinearModel, stored_as="dram"):
         return LBFGS(
             self.max_iter, max(self.tol, 3e-4) if rough else self.tol, scale=scale, patience=3
         )
+
+    def _for_tuning(self, problem: Problem) -> Problem:
+        head: Any = problem.head
+        draws = int(np.clip(_TUNING_DRAWS // len(problem.sample), 5, 20))
+        if draws < head.n_samples and problem.sample.annotations.is_order.any():
+            problem = replace(problem, head=replace(head, n_samples=draws))
+        # ln Γ takes a third of the time in single precision, which pays from far fewer rows.
+        if len(problem.sample) > _FEW_ROWS and self._allows_single(head, problem.layout.scaling):
+            problem = replace(problem, layout=replace(problem.layout, dtype=np.float32))
+        return problem
+
+    @property
+    def _may_narrow(self) -> bool:
+        return self._reads_raw_features and self._function == Flat()  # φ may read any column
 
     @property
     def _is_convex(self) -> bool:
@@ -247,11 +263,11 @@ class DRAM(PenalizedLinearModel, stored_as="dram"):
             if part.kind[0] == COUNTS:
                 result[rows] = self._predictive.posterior_mean(scores, part.values)
                 continue
+            shares = part.shares
             if part.is_order[0]:
                 posterior = softmax(np.log(np.maximum(weights, 1e-300)) + log_density)
-                draws = head.draws(part, rows)
-                vars(part)["shares"] = normalize(np.einsum("njl,nl->nj", draws, posterior))
-            result[rows] = part.complete(result[rows])
+                shares = normalize(np.einsum("njl,nl->nj", head.draws(part, rows), posterior))
+            result[rows] = part.complete(result[rows], shares)
         return self._output(result, X)
 
     def _reading_head(self, n_samples: int) -> DirichletHead:

@@ -19,15 +19,17 @@ from labeldist._base.cluster import is_dask
 from labeldist._base.errors import InputError, check_number, import_extra
 from labeldist._base.files import PathLike
 from labeldist._base.types import Array, Matrix, TableLike, Tensor
-from labeldist._math.arrays import check_device, row_blocks, take_rows, to_device
+from labeldist._math.arrays import check_device, row_blocks, take_rows, to_device, to_numpy
 from labeldist._math.scaling import Moments, Scaling
 from labeldist._math.simplex import SMALLEST_SHARE
+from labeldist.models.alpha_path import tune_alpha
 from labeldist.models.base import DistributionModel
 from labeldist.models.dask_input import delayed_chunks
 from labeldist.models.folds import splits
 from labeldist.models.incremental import Memory
 from labeldist.models.inputs import TrainingSet, training_set
-from labeldist.models.linear_problem import Head, Problem, tune_alpha
+from labeldist.models.linear_problem import Head, Problem
+from labeldist.models.narrowing import narrowing
 from labeldist.models.partition_jobs import ChunkReader, summarize, to_blocks, with_features_on
 from labeldist.models.partitions import InMemory, OnCluster, OnDisk, PartitionedBlocks, Rows
 from labeldist.objectives.linear import linear_scores
@@ -77,6 +79,11 @@ class PenalizedLinearModel(DistributionModel):
     def _reads_raw_features(self) -> bool:
         return True
 
+    @property
+    def _may_narrow(self) -> bool:
+        """Whether nothing but the linear map reads the features."""
+        return self._reads_raw_features
+
     def _prepared(self, rows: Rows) -> Rows:
         """Return the rows with the features that the linear map reads."""
         return rows
@@ -89,6 +96,10 @@ class PenalizedLinearModel(DistributionModel):
     def _map_scaling(self) -> bool | str:
         """How to standardise what the linear map reads."""
         return self.standardize if self._reads_raw_features else False
+
+    def _for_tuning(self, problem: Problem) -> Problem:
+        """Return a problem that is quicker to solve, and has much the same best alpha."""
+        return problem
 
     def _refined(self, problem: Problem, alpha: float, start: Tensor) -> tuple[Head, Tensor]:
         """Learn, on the sample, whatever the head learns beside the weights."""
@@ -165,25 +176,19 @@ class PenalizedLinearModel(DistributionModel):
 
     def _fit(self, data: TrainingSet) -> None:
         self._check_settings()
-        q = data.X.shape[1]
-        is_narrowable = sparse.issparse(data.X) and self._reads_raw_features
-        used = np.flatnonzero(np.bincount(data.X.indices)) if is_narrowable else np.arange(q)
-        if not 0 < len(used) < 0.9 * q:
-            self._fit_rows(Rows.of(data))
-            return
-        # An empty column's weights stay 0, yet would take their share of every solver step.
-        self._fit_rows(Rows.of(data.with_features(data.X[:, used])))
-
-        def widened(narrow: Array) -> Array:
-            wide = np.zeros((q, *narrow.shape[1:]))
-            wide[used] = narrow
-            return wide
-
-        found = self.moments_
-        self.moments_: Moments = Moments(
-            found.weight, *map(widened, (found.mean, found.variance, found.filled))
-        )
-        self.coef_: Array = widened(self.coef_)
+        if sparse.issparse(data.X) and self._may_narrow:
+            moments = Moments.of(data.X, data.weight)
+            factor = Scaling.from_moments(moments, self.standardize, center=False).factor
+            narrow = narrowing(data.X, factor)
+            if 0 < narrow.shape[1] < 0.9 * narrow.shape[0]:
+                inner = copy.copy(self)
+                inner.standardize = False
+                inner._fit_rows(Rows.of(data.with_features(data.X @ narrow)))
+                vars(self).update(vars(inner), standardize=self.standardize)
+                self.moments_: Moments = moments
+                self.coef_: Array = narrow @ inner.coef_
+                return
+        self._fit_rows(Rows.of(data))
 
     def _fit_rows(self, rows: Rows, checkpoint: PathLike | None = None) -> None:
         rows = self._prepared(rows)
@@ -199,38 +204,49 @@ class PenalizedLinearModel(DistributionModel):
         self.mean_ = np.average(means, axis=0, weights=[part.weight for part in moments])
         self.n_rows_ = len(rows)
 
-        problem = self._problem(head, sample, self.moments_).on_sample()
+        problem = self._problem(head, sample)
         if self.alpha == "auto":
-            folds = splits(sample, self.cv, self._rng())
-            alpha, start = tune_alpha(problem, self._solver(rough=True), folds)
+            folds, quick = splits(sample, self.cv, self._rng()), self._for_tuning(problem)
+            tuned = quick.on_sample()
+            alpha, start = tune_alpha(tuned, self._solver(rough=True), folds)
+            problem = tuned if quick is problem else problem
+            del tuned  # its blocks are a copy of the sample
             self.alpha_ = alpha * len(sample) / len(rows)  # the same prior, with more evidence
         else:
             alpha, start = float(self.alpha), problem.start()
             self.alpha_ = alpha
             # Among several optima, the sample picks the same one however the rows are stored.
             if len(rows) >= 4 * len(sample) or not self._is_convex:
+                problem = problem.on_sample()
                 start = problem.solve(self._solver(rough=True), alpha, start).parameters
+        start = to_numpy(start).astype(np.float64)
         head, start = self._refined(problem, alpha, start)
-        if not in_memory or len(rows) > len(sample) or head is not problem.head:
+        if not in_memory or len(rows) > len(sample):
             problem = replace(problem, head=head, terms=())
             jobs = [(head, reference, problem.layout, sum(weights), at) for at in rows.offsets]
             problem = replace(problem, terms=[PartitionedBlocks(partitions.map(to_blocks, jobs))])
+        elif head is not problem.head or not problem.terms:
+            problem = replace(problem, head=head).on_sample()
         self._solve(problem, start, checkpoint)
         self._finish(sample)
 
-    def _problem(self, head: Head, sample: TrainingSet, moments: Moments) -> Problem:
+    def _problem(self, head: Head, sample: TrainingSet) -> Problem:
+        moments = self.moments_
         scaling = Scaling.from_moments(
             moments, self._map_scaling, center=not sparse.issparse(sample.X)
         )
         # Single precision halves the time of large fits; sums are kept in double.
         large = sample.X.size + sample.annotations.values.size > _SINGLE_PRECISION_CELLS
-        deviation = np.sqrt(moments.variance) * scaling.factor
-        offset = np.abs(moments.mean - scaling.shift) * scaling.factor
-        moderate = (offset <= 100 * deviation + 1).all() and deviation.max() < 1e9
-        single = large and moderate and self.tol >= 1e-8 and not head.needs_double
+        single = large and self._allows_single(head, scaling)
         layout = Layout(scaling, np.float32 if single else np.float64, self.device)
         spectrum = FeatureSpectrum.of(sample.X, sample.weight, scaling, moments)
         return Problem(head, sample, layout, spectrum)
+
+    def _allows_single(self, head: Head, scaling: Scaling) -> bool:
+        deviation = np.sqrt(self.moments_.variance) * scaling.factor
+        offset = np.abs(self.moments_.mean - scaling.shift) * scaling.factor
+        moderate = (offset <= 100 * deviation + 1).all() and 1e-6 < deviation.max() < 1e9
+        return bool(moderate and self.tol >= 1e-8 and not head.needs_double)
 
     def _solve(self, problem: Problem, start: Tensor, checkpoint: PathLike | None = None) -> Tensor:
         saved = None
@@ -287,7 +303,7 @@ class PenalizedLinearModel(DistributionModel):
         head, past, new = self._head(data), self.moments_, Moments.of(data.X, data.weight)
         self.moments_ = past + new
         share = new.weight / self.moments_.weight
-        problem = self._problem(head, data, self.moments_)
+        problem = self._problem(head, data)
         scaling, score_map = problem.layout.scaling, problem.score_map
         centre = np.vstack(scaling.in_scaled_units(self.coef_, self.intercept_)).ravel()
         batch = Memory.of(data, new, problem.curvature(centre))

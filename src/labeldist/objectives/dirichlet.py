@@ -7,6 +7,7 @@ components, j labels, l draws and n rows.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -308,13 +309,13 @@ class CountsLikelihood(_MixtureLoss):
 
 def _log_rising(start: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
     """Return ln Γ(start + steps) − ln Γ(start) and its derivative in ``start``."""
-    if isinstance(steps, np.ndarray) and 0 < 2 * np.count_nonzero(steps) < steps.size:
-        voted = np.flatnonzero(steps)  # the other cells give exactly 0
-        results = np.zeros((2, len(start), steps.size), start.dtype)
-        results[:, :, voted] = _log_rising(
-            start.reshape(len(start), -1).take(voted, axis=1), steps.ravel()[voted]
-        )
-        return results[0].reshape(start.shape), results[1].reshape(start.shape)
+    if isinstance(steps, np.ndarray) and 0 < 2 * np.count_nonzero(steps > 0) < steps.size:
+        voted = np.flatnonzero(steps > 0)  # the other cells give exactly 0
+        found = _log_rising(start.reshape(len(start), -1).take(voted, axis=1), steps.take(voted))
+        results = np.zeros((2 * len(start), steps.size), start.dtype)
+        for result, values in zip(results, chain(*found), strict=True):
+            result[voted] = values
+        return tuple(results.reshape(2, *start.shape))
     low, low_slope = log_gamma_and_digamma(start)
     high, high_slope = log_gamma_and_digamma(start + steps)
     return high - low, high_slope - low_slope

@@ -38,9 +38,22 @@ class Linear:
         return xp.concat([in_weights, xp.sum(score_gradient, axis=0, keepdims=True)]).reshape(-1)
 
 
+class ByColumns:
+    """A sparse matrix for the many products of a fit, kept by columns and so is its transpose.
+
+    SciPy multiplies a matrix that is stored by columns up to twice as fast.
+    """
+
+    def __init__(self, X: Matrix) -> None:
+        self._columns, self.T = X.tocsc(), X.T
+
+    def __matmul__(self, weights: Array) -> Array:
+        return self._columns @ weights
+
+
 def linear_scores(X: Matrix, weights: Tensor, intercept: Tensor) -> Tensor:
     """Return XW + b in column-major order, where sums over a row's few labels are fast."""
-    if sparse.issparse(X):
+    if isinstance(X, ByColumns) or sparse.issparse(X):
         return np.add(X @ weights, intercept, order="F")
     if getattr(X, "is_sparse", False):
         return X @ weights + intercept

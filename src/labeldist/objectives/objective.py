@@ -13,6 +13,10 @@ from labeldist._math.arrays import like, namespace, row_blocks, take_rows, to_de
 from labeldist._math.scaling import Scaling
 from labeldist.targets.annotations import Annotations
 
+# glibc returns freed memory to the system until it has seen a larger array freed. Each evaluation
+# would then fault its temporaries in anew, which can take as long as the arithmetic.
+np.empty(16 << 20, np.uint8)
+
 
 class ScoreMap(Protocol):
     """A differentiable map from features to n × n_outputs scores, with flat parameters."""
@@ -42,7 +46,7 @@ class Loss:
 
 
 class Penalty(Protocol):
-    def value_and_gradient(self, weights: Tensor) -> tuple[float, Tensor]: ...
+    def value_and_gradient(self, weights: Tensor) -> tuple[Tensor, Tensor]: ...
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,9 @@ class Ridge:
     alpha: float
     factors: Tensor = 1.0
 
-    def value_and_gradient(self, weights: Tensor) -> tuple[float, Tensor]:
+    def value_and_gradient(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         gradient = (2 * self.alpha * self.factors) * weights
-        return float(gradient.reshape(-1) @ weights.reshape(-1)) / 2, gradient
+        return gradient.reshape(-1) @ weights.reshape(-1) / 2, gradient
 
 
 @dataclass(frozen=True)
@@ -72,15 +76,15 @@ class Block:
         return replace(self, weight=like(weight[self.rows], self.weight))
 
     def value_and_gradient(self, score_map: ScoreMap, parameters: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the block's weighted sum of losses, and its gradient, in double precision."""
-        xp = namespace(parameters)
+        """Return the weighted sum of losses in double precision, and its gradient."""
+        xp, dtype = namespace(parameters), parameters.dtype
         parameters = xp.astype(parameters, self.weight.dtype, copy=False)
         scores, saved = score_map.forward(parameters, self.features)
         values, score_gradient = self.loss.value_and_gradient(scores, *self.targets)
         score_gradient *= self.weight[:, None]
         value = xp.sum(values * self.weight, dtype=xp.float64)
         gradient = score_map.backward(parameters, saved, score_gradient)
-        return value, xp.astype(gradient, xp.float64, copy=False)
+        return value, xp.astype(gradient, dtype, copy=False)
 
 
 @dataclass(frozen=True)
@@ -166,12 +170,11 @@ class Objective:
     penalties: Sequence[Penalty] = ()
 
     def __call__(self, parameters: Tensor) -> tuple[float, Tensor]:
-        total, gradient = summed(self.blocks, self.score_map, parameters)
-        value = float(total)
+        value, gradient = summed(self.blocks, self.score_map, parameters)
         pairs = zip(*map(self.score_map.weights, (parameters, gradient)), strict=True)
         for weights, weight_gradient in pairs:
             for penalty in self.penalties:
                 penalty_value, penalty_gradient = penalty.value_and_gradient(weights)
-                value += penalty_value
+                value = value + penalty_value
                 weight_gradient += penalty_gradient
-        return value, gradient
+        return float(value), gradient

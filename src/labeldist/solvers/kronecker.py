@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labeldist._base.types import Array, Matrix, Tensor
-from labeldist._math.arrays import dense, like, namespace
+from labeldist._math.arrays import dense, like
 from labeldist._math.scaling import Moments, Scaling
 from labeldist.solvers.lbfgs import Preconditioner
 
@@ -64,22 +64,40 @@ class FeatureSpectrum:
         ``factors`` are those of the ridge.
         """
         units = np.ones(len(curvature)) if factors is None else np.maximum(factors, 0.1) ** -0.5
-        stiffness, directions = np.linalg.eigh(curvature * np.outer(units, units))
+        stiffness, directions = _eigh_by_blocks(curvature * np.outer(units, units))
         stiffness = np.maximum(stiffness, max(1e-4 * stiffness.max(), 1e-30))
         directions *= units[:, None]
-        in_weights = np.outer(self.variances, stiffness) + 2 * alpha
-        softness = np.divide(1, in_weights, out=np.zeros_like(in_weights), where=in_weights > 0)
-        softness, stiffness, directions, mean = (
-            like(part, start) for part in (softness, stiffness, directions, self.mean)
+        # Scores run down the rows here, so that NumPy's loops run along the many features.
+        directions, stiffness, variances, mean = (
+            like(part, start)
+            for part in (directions, stiffness[:, None], self.variances, self.mean)
         )
+        in_weights = stiffness * variances + 2 * alpha
+        is_held = in_weights > 0
+        softness = is_held / (in_weights + ~is_held)
         axes = None if self.axes is None else like(self.axes, start)
 
         def precondition(gradient: Tensor) -> Tensor:
-            rotated = gradient.reshape(-1, len(directions)) @ directions
-            centred = rotated[:-1] - mean[:, None] * rotated[-1]
-            step = softness * centred if axes is None else axes @ (softness * (axes.T @ centred))
-            intercept = rotated[-1] / stiffness - mean @ step
-            stacked = namespace(gradient).concat([step, intercept[None]])
-            return (stacked @ directions.T).reshape(-1)
+            rotated = directions.T @ gradient.reshape(-1, len(directions)).T
+            step, intercept = rotated[:, :-1], rotated[:, -1:]
+            step -= intercept * mean
+            if axes is None:
+                step *= softness
+            else:
+                step[:] = (softness * (step @ axes)) @ axes.T
+            intercept /= stiffness
+            intercept -= step @ mean[:, None]
+            return (rotated.T @ directions.T).reshape(-1)
 
         return precondition
+
+
+def _eigh_by_blocks(matrix: Array) -> tuple[Array, Array]:
+    """Decompose each block on the diagonal alone. A mixture has one for each component."""
+    places = np.arange(len(matrix))
+    reach = np.maximum.accumulate(np.where(matrix != 0, places, places[:, None]).max(axis=1))
+    ends = places[reach == places] + 1
+    values, vectors = np.empty(len(matrix)), np.zeros_like(matrix)
+    for block in map(slice, [0, *ends], ends):
+        values[block], vectors[block, block] = np.linalg.eigh(matrix[block, block])
+    return values, vectors

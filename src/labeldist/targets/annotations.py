@@ -213,9 +213,9 @@ class Annotations:
             return self.shares
         return self.complete(np.broadcast_to(self.mean(), self.values.shape))
 
-    def complete(self, predicted: Array) -> Array:
-        """Return the shares with whatever a row leaves open taken from ``predicted``."""
-        shares = self.shares
+    def complete(self, predicted: Array, shares: Array | None = None) -> Array:
+        """Return the rows' own or the given shares, with what is left open from ``predicted``."""
+        shares = self.shares if shares is None else shares
         if self.hidden is not None:
             guess = np.maximum(predicted, SMALLEST_SHARE) * self.hidden
             guessed = row_sums(guess)

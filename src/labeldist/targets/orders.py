@@ -13,7 +13,7 @@ import numpy as np
 from labeldist._base.threads import map_blocks
 from labeldist._base.types import Array, Tensor
 from labeldist._math.arrays import indices_like, like, namespace, row_blocks
-from labeldist._math.ranks import FEW_LABELS, count_true, count_type
+from labeldist._math.ranks import FEW_LABELS, count_true, count_type, stable_order
 from labeldist._math.simplex import row_sums
 
 
@@ -62,7 +62,7 @@ class Orders:
     @classmethod
     def _by_sorting(cls, ranks: Array, unordered: Array) -> "Orders":
         strength = np.where(ranks > 0, -ranks, -np.inf)
-        order = np.argsort(strength, axis=1, kind="stable")
+        order = stable_order(strength)
         flat = np.asfortranarray(order + ranks.shape[1] * np.arange(len(ranks))[:, None])
         rising = strength.ravel()[flat]
         relevant = rising > -np.inf

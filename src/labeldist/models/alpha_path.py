@@ -1,0 +1,158 @@
+"""Choose the strength of a linear model's penalty, by following its solution down a path."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from labeldist._base import progress
+from labeldist._base.types import Array, Tensor
+from labeldist.models.inputs import TrainingSet
+from labeldist.models.linear_problem import Problem
+from labeldist.solvers.lbfgs import LBFGS
+
+_PATH_LENGTH = 26
+_ENOUGH_HELD_OUT_ROWS = 2000
+_ENOUGH_HELD_OUT_CELLS = 20_000
+_SIGNIFICANT = 2.3  # standard errors
+
+# A solution on the path need only be near enough to tell its alpha from the next.
+_SHARE_OF_FALL = 0.02
+_STEPS_AFTER_LEAP, _STEPS = 30, 12
+_MOMENTUM = 0.7
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    alpha: float
+    row_losses: Array
+    points: list[Tensor]
+
+
+def tune_alpha(
+    problem: Problem, solver: LBFGS, folds: list[tuple[Array, Array]]
+) -> tuple[float, Tensor]:
+    """Return the largest alpha whose held-out loss is near the least, and a point to start from.
+
+    Rows that cannot be split get the strongest penalty.
+    """
+    data, start = problem.sample, problem.start()
+    path, slack = _path(problem, start)
+    if not folds:
+        return path[0], start
+    enough = np.clip(
+        _ENOUGH_HELD_OUT_CELLS // data.annotations.n_labels, 250, _ENOUGH_HELD_OUT_ROWS
+    )
+    folds = folds[: np.searchsorted(np.cumsum([len(test) for _, test in folds]), enough) + 1]
+    parts = [problem.restricted(train) for train, _ in folds]
+    features = [data.X[test] for _, test in folds]
+    judge = _Judge(data, np.concatenate([test for _, test in folds]))
+    start = problem.rough(start)
+    with progress.task("Tuning alpha, value") as advance:
+        for alpha, points in zip(path, _follow(parts, solver, path, start), strict=True):
+            scores = np.vstack(list(map(problem.scores, points, features)))
+            judge.add(alpha, problem.head.shares(scores), points)
+            advance()
+            if judge.has_seen_enough(is_slack=alpha < slack):
+                break
+    chosen = judge.choice()
+    # The folds of a mixture may have found different optima, between which lies no good point.
+    candidates = [sum(chosen.points) / len(parts), chosen.points[0], start]
+    objective = problem.objective(chosen.alpha, start)
+    return chosen.alpha, min(candidates, key=lambda point: objective(point)[0])
+
+
+def _path(problem: Problem, start: Array) -> tuple[list[float], float]:
+    """Return the alphas to try, and the one below which the penalty holds nothing back.
+
+    A weight is held back where alpha exceeds the curvature of the loss along it. The first alpha
+    holds back all. The path then leaps over those that free too few weights to overfit.
+    """
+    stiffness = np.diag(problem.curvature(start))
+    variances = np.maximum(problem.spectrum.variances, 1e-20)
+    top = np.ceil(np.log10(variances.max() * stiffness.max())) + 1
+    alphas = (10.0 ** (top - np.arange(_PATH_LENGTH) / 2)).tolist()
+    bends = variances[variances > 1e-9 * variances.max()] * np.median(stiffness)
+    few = min(0.02 * (problem.sample.copy_ids.max() + 1), 0.2 * len(bends))
+    freed = (np.sum(bends / (bends + 2 * alpha)) for alpha in alphas)
+    first_free = next((place for place, count in enumerate(freed) if count >= few), 0)
+    return [alphas[0], *alphas[max(first_free - 1, 1) :]], 0.03 * bends.min()
+
+
+def _follow(
+    parts: Sequence[Problem], solver: LBFGS, path: Sequence[float], start: Tensor
+) -> Iterator[list[Tensor]]:
+    """Yield each fold's solution at each alpha, starting from a guess made from its last two."""
+    # At the first alpha only the intercepts move, and they are much the same in every fold.
+    points = earlier = [parts[0].solve(solver, path[0], start).parameters] * len(parts)
+    solver, values = replace(solver, patience=2), []
+    for place, alpha in enumerate(path):
+        falls, starts, brief = -np.diff(values), points, solver
+        if place == 1:
+            brief = replace(solver, max_iter=min(solver.max_iter, _STEPS_AFTER_LEAP))
+        elif place > 1:
+            # The fall over the leap is that of many steps.
+            worthwhile = _SHARE_OF_FALL * float(falls[-1]) * (0.3 if place == 2 else 1)
+            brief = replace(solver, max_iter=min(solver.max_iter, _STEPS), least_fall=worthwhile)
+        if place > 2:
+            # Where the objective levels off, so do the weights.
+            pace = np.clip(falls[-1] / max(falls[-2], 1e-12), 0, 1) if place > 3 else 1
+            momentum = _MOMENTUM * float(pace)
+            starts = [
+                now + momentum * (now - then) for now, then in zip(points, earlier, strict=True)
+            ]
+        found = [part.solve(brief, alpha, point) for part, point in zip(parts, starts, strict=True)]
+        earlier, points = points, [solution.parameters for solution in found]
+        values.append(np.mean([solution.value for solution in found]))
+        yield points
+
+
+class _Judge:
+    """Compares the alphas of a path on the held-out rows."""
+
+    def __init__(self, data: TrainingSet, rows: Array) -> None:
+        self._truth, self._weight = data.annotations.view(rows), data.weight[rows]
+        self._units = data.copy_ids[rows]
+        self._losses: list[float] = []
+        # Each new best so far. Their points take memory, so those clearly beaten are dropped.
+        self._records: list[_Candidate] = []
+
+    def add(self, alpha: float, predicted: Array, points: list[Tensor]) -> None:
+        self._latest = new = _Candidate(alpha, self._truth.loss(predicted), points)
+        self._losses.append(np.average(new.row_losses, weights=self._weight))
+        if self._losses[-1] == min(self._losses):
+            self._records[1:] = [old for old in self._records[1:] if self._is_near(old, new)]
+            self._records.append(new)
+
+    def choice(self) -> _Candidate:
+        """The first alpha all but ignores the features.
+
+        The best of many beats it a little by chance, so a small gain must be a significant one.
+        """
+        first, best = self._records[0], self._records[-1]
+        is_small = self._losses[0] < 1.02 * min(self._losses)
+        ignore_features = self._is_near(first, best, _SIGNIFICANT if is_small else 0.5)
+        return self._records[0 if ignore_features else 1]
+
+    def has_seen_enough(self, *, is_slack: bool) -> bool:
+        """Stop once the held-out loss has clearly turned up, or the penalty holds nothing back."""
+        losses, best = self._losses, min(self._losses)
+        if len(losses) < 3:
+            return False
+        if is_slack and len(losses) > 3 and losses[-1] > 0.997 * min(losses[:-1]) - 1e-9:
+            return True
+        if losses[-1] <= 1.01 * best:
+            return False
+        has_fallen = len(self._records) > 1
+        return bool(
+            losses[-1] > losses[-2] > best
+            or min(losses[-2:]) > 1.05 * best
+            or (has_fallen and not self._is_near(self._latest, self._records[-1], _SIGNIFICANT))
+        )
+
+    def _is_near(self, one: _Candidate, best: _Candidate, errors: float = 0.5) -> bool:
+        """Tell whether ``one`` is as good as the ``best``, within so many standard errors."""
+        gaps, share = one.row_losses - best.row_losses, self._weight / self._weight.sum()
+        excess = share @ gaps
+        error = np.linalg.norm(np.bincount(self._units, share * (gaps - excess)))
+        return bool(excess <= errors * error)
