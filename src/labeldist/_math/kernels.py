@@ -112,7 +112,7 @@ class Kernel:
         """Turn squared distances into the kernel in place, and return them."""
         if not isinstance(squared, np.ndarray):
             return self._overwrite_block(squared)
-        for rows in row_blocks(len(squared), squared.shape[-1], _CACHE_CELLS):
+        for rows in row_blocks(len(squared), squared[:1].size, _CACHE_CELLS):
             self._overwrite_block(squared[rows])
         return squared
 

@@ -154,7 +154,7 @@ class _DenseProducts:
         sample = np.sort(X[:: max(1, len(X) // 64)], axis=0)
         self.origin = sample[len(sample) // 2].astype(np.float64)
         self.columns = np.empty((X.shape[1] + 1, len(X)), dtype)
-        for block in row_blocks(*X.shape, 1 << 16):
+        for block in row_blocks(len(X), X.shape[1], 1 << 16):
             centred = X[block] - self.origin
             self.columns[:-1, block] = -2 * centred.T
             self.columns[-1, block] = squared_norms(centred)

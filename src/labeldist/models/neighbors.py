@@ -1,7 +1,7 @@
 """Averaging the nearest training rows."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from labeldist._base.errors import check_number
 from labeldist._base.types import Array, Matrix
 from labeldist._math.nearest import Neighbors, Search
 from labeldist._math.simplex import normalize
+from labeldist.models.calibration import Calibration
 from labeldist.models.inputs import TrainingSet
 from labeldist.models.learner import Learner, smoothed
 from labeldist.models.lesson import Lesson
@@ -61,6 +62,11 @@ class NeighborsLDL(Learner, stored_as="neighbors"):
             smoothed(self._average(index[:, :k], allowed[:, :k]), truth.anchor) for k in counts
         ]
         best = int(np.argmin([truth.loss(view) for view in views]))
+        if self.calibrate:
+            # A mean of more rows is flatter, which calibration undoes, so it may then be better.
+            loss = cache(lambda place: _calibrated_loss(views[place], lesson))
+            while best + 1 < len(counts) and loss(best + 1) < loss(best):
+                best += 1
         self.n_neighbors_ = min(counts[best], len(lesson))
         return views[best][None]
 
@@ -75,6 +81,11 @@ class NeighborsLDL(Learner, stored_as="neighbors"):
     def _average(self, index: Array, allowed: Array | bool) -> Array:
         weights = normalize(self.weight_[index] * allowed / np.arange(1, index.shape[1] + 1))
         return Neighbors(index, weights).graph(weights, len(self.shares_)) @ self.shares_
+
+
+def _calibrated_loss(view: Array, lesson: Lesson) -> float:
+    calibration = Calibration.even(1, lesson.anchor, len(lesson)).fitted(view[None], lesson.truth)
+    return lesson.truth.loss(calibration.apply(view[None], lesson.truth.anchor))
 
 
 def _held_out_neighbors(search: Search, lesson: Lesson, k: int) -> tuple[Array, Array]:
