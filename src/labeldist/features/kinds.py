@@ -43,7 +43,11 @@ def column_kinds(
         check_choice(f"kinds[{name!r}]", kind, (*KINDS, USED))
         if name not in frame:
             raise InputError(f"There is no feature called {name!r}. {nearest(name, frame)}")
-    found = {name: _settle(name, column, stated.get(name)) for name, column in frame.items()}
+    amounts = _amounts(frame).difference(stated)
+    found = {
+        name: "number" if name in amounts else _settle(name, frame[name], stated.get(name))
+        for name in frame.columns.tolist()
+    }
     if not images:
         found |= {name: NEEDS_IMAGE_MODEL for name, kind in found.items() if kind == "image"}
     if not set(found.values()) & set(KINDS):
@@ -54,6 +58,17 @@ def column_kinds(
         {name: kind for name, kind in found.items() if kind in KINDS},
         {name: reason for name, reason in found.items() if reason not in KINDS},
     )
+
+
+def _amounts(frame: pd.DataFrame) -> set[str]:
+    """Return the columns of floats whose first rows show them to be no ids, all in one step."""
+    top = frame.iloc[:20].select_dtypes(np.float64)
+    values = np.sort(top.to_numpy(dtype=float, na_value=np.nan), axis=0)
+    has_fraction = (np.floor(values) < values).any(axis=0)
+    repeats = ((values[1:] == values[:-1]) & np.isfinite(values[1:])).any(axis=0)
+    whole = top.columns[repeats & ~has_fraction].tolist()
+    counts = (name for name in whole if not _ID_NAME.search(_words(name)))
+    return {*top.columns[has_fraction].tolist(), *counts}
 
 
 def _settle(name: str, column: pd.Series, stated: str | None) -> str:
