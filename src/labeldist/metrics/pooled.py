@@ -4,7 +4,6 @@ Each takes true and predicted rows, n × m, and n weights or None, and gives one
 """
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import digamma, entr, polygamma
 
 from labeldist._base.types import Array
@@ -122,6 +121,8 @@ def _fit_dirichlet(rows: Array, weights: Weights) -> Array:
 
     The total stops at 1e7, because the likelihood of equal rows has no maximum.
     """
+    from scipy.optimize import brentq  # a tenth of a second, which most commands can spare
+
     weights = np.ones(len(rows)) if weights is None else weights
     logs = rows + shares.KL_FLOOR
     mean_log = weights @ np.log(logs, out=logs) / weights.sum()
