@@ -111,7 +111,7 @@ def _summaries(values: Array, names: list[str], target: str) -> list[tuple[str, 
 
 def _equal_numbers(numbers: pd.DataFrame, derived: list[tuple[str, Array]]) -> dict[str, str]:
     block = _filled(numbers)
-    means = np.full(len(block), 1 / len(block)) @ block
+    means = (block / len(block)).sum(axis=0)
     rounding = _rounding(block[:200])
     widest = np.maximum(_ROUNDING, rounding)
     sure: dict[str, str] = {}

@@ -119,8 +119,9 @@ def identify(column: pd.Series) -> tuple[Array, pd.Index]:
 
 def _factorize_runs(column: pd.Series) -> tuple[Array, pd.Index]:
     """An item's rows are usually together, and then only the first of them needs hashing."""
-    cells = column.array
-    if column.dtype != "str" or len(cells) < 1000 or (cells[1:1000] != cells[:999]).mean() > 0.5:
+    cells = column.to_numpy() if column.dtype == np.int64 else column.array
+    is_plain = column.dtype in (np.int64, "str")
+    if not is_plain or len(cells) < 1000 or (cells[1:1000] != cells[:999]).mean() > 0.5:
         return pd.factorize(column)
     starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
     codes, ids = pd.factorize(column.iloc[starts])
@@ -216,7 +217,7 @@ def spread_lists(codes: Array, lists: Sequence[Sequence[Any]]) -> tuple[Array, A
     """Give row i the entries of ``lists[codes[i]]``: return rows, and places in all the lists."""
     lengths = np.array([len(listed) for listed in lists], dtype=np.intp)
     if (lengths == 1).all():
-        return np.arange(len(codes)), np.where(codes < 0, len(lists) - 1, codes)
+        return np.arange(len(codes)), codes % len(lists) if (codes < 0).any() else codes
     sizes = lengths[codes]
     rows = np.repeat(np.arange(len(codes)), sizes)
     shift = (np.cumsum(lengths) - lengths)[codes] - (np.cumsum(sizes) - sizes)
