@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import sparse
 from sklearn import config_context
-from sklearn.tree import DecisionTreeClassifier
 
 from labeldist._base.types import Array, Matrix
 from labeldist._math.arrays import dense
@@ -16,6 +15,8 @@ def structured_tree(
     X: Matrix, shares: Array, weight: Array, max_depth: int, min_split: int, seed: int
 ) -> Trees:
     """Grow one tree on single-precision features. Rows of weight 0 take no part."""
+    from sklearn.tree import DecisionTreeClassifier  # slow to import, and rarely needed
+
     stump = DecisionTreeClassifier(criterion="entropy", max_depth=1, random_state=seed)
     nodes = [(np.flatnonzero(weight > 0), 0)]
     splits, values = [], []
