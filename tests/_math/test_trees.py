@@ -5,7 +5,6 @@ from scipy import sparse
 from sklearn.ensemble import ExtraTreesRegressor
 
 from labeldist._math.trees import Trees
-from labeldist.solvers.boosting import BinnedRows, Booster
 
 
 def rows(n, seed):
@@ -15,28 +14,25 @@ def rows(n, seed):
     return X, (amounts / amounts.sum(axis=1, keepdims=True)).astype(np.float64)
 
 
+def single(t):
+    return Trees.single(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, :, 0])
+
+
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_the_walk_matches_a_scikit_learn_forest(container):
     forest = ExtraTreesRegressor(4, random_state=0).fit(*rows(300, 0))
-    singles = [
-        Trees.single(t.children_left, t.children_right, t.feature, t.threshold, t.value[:, :, 0])
-        for t in (tree.tree_ for tree in forest.estimators_)
-    ]
+    singles = [single(tree.tree_) for tree in forest.estimators_]
     X = rows(200, 1)[0]
     assert_allclose(Trees.join(singles, 1 / 4).predict(container(X)), forest.predict(X), atol=1e-6)
 
 
-@pytest.mark.parametrize("strategy", ["multi_output_tree", "one_output_per_tree"])
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_the_walk_matches_the_scores_that_xgboost_reached(container, strategy):
+def test_each_row_can_take_a_tree_of_its_own():
     X, D = rows(300, 0)
-    settings = {"multi_strategy": strategy, "max_depth": 4}
-    booster = Booster(BinnedRows(container(X), (D,), 32), np.zeros(3), settings)
-    for _ in range(8):
-        booster.step(np.arange(300) % 5 > 0)
-    trees = booster.trees(8)
-    assert trees.zero_flips.any() == (container is sparse.csr_array)
-    assert_allclose(trees.predict(X), booster.scores, atol=1e-5)
+    forest = [tree.tree_ for tree in ExtraTreesRegressor(3, random_state=0).fit(X, D).estimators_]
+    trees = Trees.join([single(tree) for tree in forest])
+    new, which = rows(50, 1)[0], np.arange(50) % 3
+    expected = [forest[t].predict(new[[i]])[0, :, 0] for i, t in enumerate(which)]
+    assert_allclose(trees.values[trees.leaves(new, np.arange(50), which)], expected, atol=1e-6)
 
 
 def test_a_tree_with_a_loop_is_refused():

@@ -12,6 +12,7 @@ from labeldist._math.arrays import dense, row_blocks
 
 _STEPS_BETWEEN_SWEEPS = 6
 _WALKERS = 1 << 15
+_SUMMED = 1 << 17
 
 
 @storable("trees")
@@ -84,41 +85,53 @@ class Trees:
 
     def predict(self, X: Matrix) -> Array:
         """Return the sum over the trees of the values in each row's leaves."""
-        columns = self._walk[0]
+        columns, place = self._columns
         total = np.zeros((X.shape[0], self.values.shape[1]))
         for rows in row_blocks(len(total), max(len(columns), 256), 1 << 20):
-            block = X[rows][:, columns]
-            block = dense(block)
-            block = np.ascontiguousarray(block, dtype=np.float32)
+            block = np.ascontiguousarray(dense(X[rows][:, columns]), dtype=np.float32)
+            starts, sums = np.arange(len(block)) * len(columns), total[rows]
             # A few trees at a time stay in the processor's cache.
             for trees in row_blocks(len(self.roots), len(block), _WALKERS):
-                leaves = self._leaves(block, self.roots[trees])
-                total[rows] += self.values.take(leaves, axis=0).sum(axis=0, dtype=np.float64)
+                roots = self.roots[trees]
+                leaves = self._walked(
+                    block, place, np.tile(starts, len(roots)), roots.repeat(len(block))
+                )
+                leaves = leaves.reshape(len(roots), len(block))
+                for part in row_blocks(len(block), len(roots) * sums.shape[1], _SUMMED):
+                    values = self.values.take(leaves[:, part], axis=0)
+                    sums[part] += values.sum(axis=0, dtype=np.float64)
         return total
 
-    @cached_property
-    def _walk(self) -> tuple[Array, Array, Array, bool]:
-        """The columns in use, each node's place among them, leaf numbers, and if any zero flips."""
-        used = np.bincount(self.feature) > 0
-        place = (np.cumsum(used, dtype=np.int32) - 1)[self.feature]
-        leaf = np.cumsum(self.left == np.arange(len(self.left)), dtype=np.int32) - 1
-        return np.flatnonzero(used), place, leaf, bool(self.zero_flips.any())
+    def leaves(self, X: Array, rows: Array, trees: Array) -> Array:
+        """Return the row of ``values`` that each of ``rows`` reaches in its one of ``trees``."""
+        return self._walked(X, self.feature, rows * X.shape[1], self.roots[trees])
 
-    def _leaves(self, X: Array, roots: Array) -> Array:
-        """Walk all rows down all trees at once. Returns leaf numbers, trees × rows."""
-        _, place, leaf, any_flips = self._walk
-        cells = X.ravel()
-        node = np.repeat(roots, len(X)).astype(np.intp)
-        start = np.tile(np.arange(len(X)) * X.shape[1], len(roots))
+    @cached_property
+    def _columns(self) -> tuple[Array, Array]:
+        """The columns in use, and each node's place among them."""
+        used = np.bincount(self.feature) > 0
+        return np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[self.feature]
+
+    @cached_property
+    def _leaf_numbers(self) -> Array:
+        return np.cumsum(self.left == np.arange(len(self.left)), dtype=np.int32) - 1
+
+    @cached_property
+    def _any_flips(self) -> bool:
+        return bool(self.zero_flips.any())
+
+    def _walked(self, X: Array, place: Array, start: Array, roots: Array) -> Array:
+        """Walk down from all ``roots`` at once, each with the row that begins at its ``start``."""
+        cells, node = X.ravel(), roots.astype(np.intp)
         reached, walker = np.empty_like(node), np.arange(len(node))
         while walker.size:
             for _ in range(_STEPS_BETWEEN_SWEEPS):
                 value = cells.take(start + place.take(node))
                 goes_right = value > self.threshold.take(node)
-                if any_flips:
+                if self._any_flips:
                     goes_right ^= (value == 0) & self.zero_flips.take(node)
                 node = np.add(self.left.take(node), goes_right, dtype=np.intp)
             reached[walker] = node
             walking = np.flatnonzero(self.left.take(node) != node)
             node, start, walker = node.take(walking), start.take(walking), walker.take(walking)
-        return leaf.take(reached).reshape(len(roots), len(X))
+        return self._leaf_numbers.take(reached)

@@ -13,7 +13,7 @@ from scipy import sparse
 from labeldist._base.types import Matrix
 from labeldist._math.arrays import dense
 from labeldist.models.boosting import usual_bins, usual_depth
-from labeldist.models.forest import MOST_TRIED, least_leaf
+from labeldist.models.forest import TreeSize
 from labeldist.models.kernel import METRIC_ROWS, tuning_rows
 
 _LEAST_ALLOWANCE = 1.5
@@ -71,10 +71,11 @@ class Costs:
 
     @property
     def tree(self) -> float:
-        tried = min(0.4 * self.q, MOST_TRIED if self.is_sparse else self.q) + 2
+        size = TreeSize.usual(self.n, self.q, self.m, self.is_sparse)
+        tried = 0.4 * size.features + 2
         if self.is_sparse:
             return 6e-4 + self.n * (4 + self.filled * tried / self.q) * 1.5e-6
-        levels = math.log2(self.n / least_leaf(self.n, self.m))
+        levels = math.log2(self.n / size.leaf)
         split = (4.5 + 0.65 * min(self.m, 8)) * (1 + math.log10(max(self.n / 10_000, 1)))
         return 6e-4 + self.n * (levels * tried * split * 9e-10 + self.m * 3e-8)
 

@@ -1,28 +1,27 @@
 """Gradient boosting on the distributions themselves."""
 
-from typing import Any
-
 import numpy as np
 
 from labeldist._base import progress
 from labeldist._base.errors import check_number
 from labeldist._base.types import Array, Matrix
 from labeldist._math.simplex import SMALLEST_SHARE, softmax
-from labeldist._math.trees import Trees
 from labeldist.models.learner import Learner
 from labeldist.models.lesson import Lesson
 from labeldist.objectives.divergence import KullbackLeibler
-from labeldist.solvers.boosting import BinnedRows, Booster
+from labeldist.solvers.boosting import AxisBoosters, Boosters, BoostingJob, SketchBoosters
 
 _ROWS_A_TREE = 0.7
 _WORTHWHILE = 3e-4
+_PATIENCE = 12
 
 
 class BoostedLDL(Learner, stored_as="boosted"):
-    """softmax(sum of trees), grown by XGBoost to minimise KL, with one tree a round for all labels.
+    """softmax(sum of trees), grown to minimise KL, with one tree a round for all labels.
 
-    One booster leaves out each fold. They stop together when the held-out KL stops falling, and
-    the model is their mean.
+    XGBoost splits on one mix of the labels, a new one each round, and the leaves then move every
+    label. One booster leaves out each fold. They stop together when the held-out KL stops falling,
+    and the model is their mean.
 
     Parameters
     ----------
@@ -52,45 +51,46 @@ class BoostedLDL(Learner, stored_as="boosted"):
 
     def _learn(self, lesson: Lesson) -> Array:
         rng, truth, tested = self._rng(), lesson.truth, lesson.tested
-        targets = KullbackLeibler().targets(lesson.data.annotations)
-        rows = BinnedRows(lesson.tree_features[0], targets, usual_bins(len(lesson)))
-        start = np.log(lesson.anchor)
-        boosters = [
-            Booster(rows, start, self._tree_settings(lesson) | {"seed": int(rng.integers(2**31))})
-            for _ in range(lesson.n_folds)
-        ]
-        held = [np.flatnonzero(lesson.folds[tested] == fold) for fold in range(lesson.n_folds)]
-        moves, base = np.zeros(truth.anchor.shape), np.log(truth.anchor)
-        least, kept = np.inf, moves
-        patience = max(5, round(1 / self.learning_rate))
+        boosters = self._boosters(lesson, rng)
+        # A tested row's scores start from the mean of the other units, not of all.
+        shift, folds = np.log(truth.anchor / lesson.anchor), lesson.folds[tested]
+        least, patience = np.inf, max(_PATIENCE, round(1 / self.learning_rate))
         with progress.task("Boosting, round", self.max_rounds) as advance:
             for number in range(1, self.max_rounds + 1):
                 self.n_iter_ = number
-                for fold, (booster, places) in enumerate(zip(boosters, held, strict=True)):
-                    drawn = (lesson.folds != fold) & (rng.random(len(lesson)) < _ROWS_A_TREE)
-                    booster.step(lesson.weight * drawn)
-                    moves[places] = booster.scores[tested[places]] - start
-                loss = truth.judge(base + moves)[0]
+                boosters.step(rng.random((lesson.n_folds, len(lesson)), np.float32) < _ROWS_A_TREE)
+                scores = boosters.scores(folds, tested) + shift
+                loss = truth.judge(scores)[0]
                 if loss < least * (1 - _WORTHWHILE) or number == 1:
-                    least, kept, self.n_rounds_ = loss, moves.copy(), number
+                    least, kept, self.n_rounds_ = loss, scores, number
                 advance()
                 if number >= self.n_rounds_ + patience or lesson.is_late:
                     break
-        sums = [booster.trees(self.n_rounds_) for booster in boosters]
-        self.trees_ = Trees.join(sums, 1 / len(sums)).reading(lesson.tree_features[1])
-        return _view(base + kept)
+        self.trees_ = boosters.trees(self.n_rounds_).reading(lesson.tree_features[1])
+        return _view(kept)
 
-    def _tree_settings(self, lesson: Lesson) -> dict[str, Any]:
-        row = float(np.mean(lesson.anchor * (1 - lesson.anchor)))  # a usual row's curvature
-        q = len(lesson.tree_features[1])
-        return {
-            "multi_strategy": "multi_output_tree",
-            "eta": self.learning_rate,
-            "max_depth": usual_depth(len(lesson)) if self.max_depth == "auto" else self.max_depth,
-            "colsample_bynode": min(1, max(0.3, 4 / q)),
-            "reg_lambda": 10 * row,
-            "min_child_weight": 3 * row,
-        }
+    def _boosters(self, lesson: Lesson, rng: np.random.Generator) -> Boosters:
+        X = lesson.tree_features[0]
+        job = BoostingJob(
+            X,
+            KullbackLeibler().targets(lesson.data.annotations),
+            lesson.anchor,
+            weights=lesson.weight * (lesson.folds != np.arange(lesson.n_folds)[:, None]),
+            learning_rate=self.learning_rate,
+            prior_rows=10,
+            fewest_rows=3,
+            settings={
+                "max_bin": usual_bins(len(lesson)),
+                "max_depth": usual_depth(len(lesson))
+                if self.max_depth == "auto"
+                else self.max_depth,
+                "colsample_bynode": min(1, max(0.3, 4 / X.shape[1])),
+                "seed": int(rng.integers(2**31)),
+            },
+        )
+        if len(self.labels_) == 2:  # there is one direction, so XGBoost's own leaves are right
+            return AxisBoosters(job, np.array([[-1, 1]]))
+        return SketchBoosters(job, rng)
 
     def _views(self, X: Matrix) -> Array:
         return _view(np.log(self.anchor_) + self.trees_.predict(X))

@@ -1,26 +1,31 @@
 """Extremely randomised trees whose leaves hold distributions."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn import config_context
-from sklearn.tree import ExtraTreeRegressor
 
 from labeldist._base import progress
 from labeldist._base.errors import check_choice, check_number
 from labeldist._base.threads import map_blocks
 from labeldist._base.types import Array, Matrix
+from labeldist._math.arrays import dense, row_blocks
 from labeldist._math.simplex import normalize
 from labeldist._math.trees import Trees
 from labeldist.models.learner import Learner, leading_components, smoothed
 from labeldist.models.lesson import Lesson, Truth
+from labeldist.solvers.random_trees import SplitRules, random_trees
 
 TREES_A_ROUND = 5
 _LEAF_CELLS = 100_000
-MOST_TRIED = 300
+_ALL_ROWS_UP_TO = 25_000
+_DENSE_CELLS = 40_000_000
+_BATCH_WORK = 12_000_000
+_USUAL_SPLIT = 4
+_MOST_COMPONENTS = 8
 
 
 class ForestLDL(Learner, stored_as="forest"):
@@ -31,11 +36,12 @@ class ForestLDL(Learner, stored_as="forest"):
     n_trees
         The number of trees, rounded up to a multiple of 5.
     min_samples_leaf
-        The fewest rows in a leaf. "auto" alternates 1 and 2, and grows with large data so that a
-        tree's leaves hold at most about 100,000 numbers.
+        The fewest rows in a leaf. "auto" alternates 1 and 2, splits no node under 4 rows, and grows
+        so that a tree's leaves hold at most about 100,000 numbers. Past 25,000 rows it gives each
+        tree a sample, as any setting does past 20,000 rows of wide sparse features.
     max_features
         The share of the features that each split tries. "auto" alternates 0.3 and 0.5, with at
-        most 300 of sparse features.
+        most 125 of sparse features.
     ordered
         Split on cumulative shares, so that a move to a near label counts less than a far one.
     """
@@ -57,39 +63,43 @@ class ForestLDL(Learner, stored_as="forest"):
         return f"{len(self.trees_.roots)} trees"
 
     def _learn(self, lesson: Lesson) -> Array:
-        rng, nursery = self._rng(), _Nursery(lesson, self.ordered)
+        X, columns = lesson.tree_features
+        size = TreeSize.usual(*X.shape, len(self.labels_), sparse.issparse(X))
+        nursery = _Nursery(lesson, self.ordered, self._n_rows(size, X))
+        batches = self._batches(size, nursery.n_rows, X.shape[1])
         trees: list[Trees] = []
-        rounds = -(-self.n_trees // TREES_A_ROUND)
         halves = np.zeros((2, len(lesson.tested), len(self.labels_)))
-        with progress.task("Growing trees, round", rounds) as advance:
-            for number in range(rounds):
-                settings = self._tree_settings(lesson, number % 2)
-                n_sides = min(TREES_A_ROUND, lesson.units.max() + 1)
-                side = (rng.permutation(lesson.units.max() + 1) % n_sides)[lesson.units]
-                jobs = [
-                    (side != i % n_sides, settings | {"random_state": int(rng.integers(2**31))})
-                    for i in range(TREES_A_ROUND)
-                ]
-                for tree, places, predicted in map_blocks(nursery.grow, jobs):
-                    trees.append(tree)
-                    halves[number // 2 % 2, places] += predicted
+        with progress.task("Growing trees, batch", len(batches)) as advance:
+            for grown in map_blocks(nursery.grow, batches):
+                if grown:
+                    trees.append(grown[0])
+                    halves += grown[1]
                 advance()
-                if lesson.is_late:
-                    break
-        self.trees_ = Trees.join(trees, 1 / len(trees)).reading(lesson.tree_features[1])
+        self.trees_ = Trees.join(trees, 1 / sum(len(part.roots) for part in trees)).reading(columns)
         self.held_out_excess_ = _excess(halves, lesson.truth)
         return smoothed(normalize(halves.sum(axis=0)), lesson.truth.anchor)[None]
 
-    def _tree_settings(self, lesson: Lesson, turn: int) -> dict[str, Any]:
-        X, leaf = lesson.tree_features[0], self.min_samples_leaf
-        q = X.shape[1]
-        if leaf == "auto":
-            leaf = least_leaf(len(lesson), len(self.labels_)) * (1 + turn)
-        if self.max_features == "auto":
-            tried = min((0.3, 0.5)[turn] * q, MOST_TRIED if sparse.issparse(X) else q)
-        else:
-            tried = float(self.max_features) * q
-        return {"min_samples_leaf": int(leaf), "max_features": max(int(np.ceil(tried)), 1)}
+    def _n_rows(self, size: "TreeSize", X: Matrix) -> int:
+        """Leaves of a given size need all the rows, but sparse ones are made dense to be split."""
+        return size.rows if self.min_samples_leaf == "auto" or sparse.issparse(X) else X.shape[0]
+
+    def _batches(self, size: "TreeSize", n_rows: int, n_features: int) -> list["_Batch"]:
+        """Deal the rounds, which alternate between two rules, into batches that grow together."""
+        rng, rounds, batches = self._rng(), range(-(-self.n_trees // TREES_A_ROUND)), []
+        for turn, share in enumerate((0.3, 0.5)):
+            is_auto = self.max_features == "auto"
+            tried = share * size.features if is_auto else float(self.max_features) * n_features
+            leaf, split = size.leaf * (1 + turn), _USUAL_SPLIT
+            if self.min_samples_leaf != "auto":
+                leaf, split = int(self.min_samples_leaf), 2
+            rules = SplitRules(max(math.ceil(tried), 1), leaf, split)
+            own, work = rounds[turn::2], TREES_A_ROUND * n_rows * (rules.tried + 30)
+            batches += [
+                _Batch(own[part], rules, int(rng.integers(2**31)))
+                for part in row_blocks(len(own), work, _BATCH_WORK)
+                if own
+            ]
+        return sorted(batches, key=lambda batch: batch.rounds[0])
 
     def _views(self, X: Matrix) -> Array:
         return smoothed(normalize(self.trees_.predict(X)), self.anchor_)[None]
@@ -111,38 +121,70 @@ def _excess(halves: Array, truth: Truth) -> float:
     return float(4 * max((first + second) / 2 - both, 0) / noisier * (1 - 1 / TREES_A_ROUND))
 
 
-def least_leaf(n_rows: int, n_labels: int) -> int:
-    return max(1, round(n_rows * max(n_labels, 8) / _LEAF_CELLS))
+@dataclass(frozen=True)
+class TreeSize:
+    """What "auto" gives a tree: its rows, the features to try a share of, and its least leaf."""
+
+    rows: int
+    features: int
+    leaf: int
+
+    @classmethod
+    def usual(cls, n_rows: int, n_features: int, n_labels: int, is_sparse: bool) -> Self:
+        """Small leaves on a sample do as well as large leaves on all rows, since samples differ."""
+        rows = min(n_rows, max(_ALL_ROWS_UP_TO, round(80 * math.sqrt(n_rows))))
+        if is_sparse:
+            rows, n_features = min(rows, _DENSE_CELLS // n_features), min(n_features, 250)
+        return cls(rows, n_features, max(1, round(rows * max(n_labels, 8) / _LEAF_CELLS)))
+
+
+@dataclass(frozen=True)
+class _Batch:
+    rounds: range
+    rules: SplitRules
+    seed: int
 
 
 @dataclass(frozen=True, eq=False)
 class _Nursery:
-    """The training rows in the forms that scikit-learn's trees read without a copy."""
+    """Grows each batch on its own sample of ``n_rows`` rows."""
 
     lesson: Lesson
     ordered: bool
+    n_rows: int
 
-    def grow(self, job: tuple[Array, dict[str, Any]]) -> tuple[Trees, Array, Array]:
-        """Return a tree, the places of the tested rows that it left out, and its view of them."""
-        (inside, settings), lesson = job, self.lesson
-        by_row, by_column, targets = self._forms
-        weight = lesson.weight * inside
-        with config_context(skip_parameter_validation=True):
-            tree = ExtraTreeRegressor(**settings).fit(by_column, targets, weight, False).tree_
-        leaves = tree.apply(by_row)
-        n = len(leaves)
-        members = sparse.csc_array((weight, leaves, np.arange(n + 1)), (tree.node_count, n))
-        values = normalize(members @ lesson.shares)
-        places = np.flatnonzero(~inside[lesson.tested])
-        parts = (tree.children_left, tree.children_right, tree.feature, tree.threshold)
-        return Trees.single(*parts, values), places, values[leaves[lesson.tested[places]]]
+    def grow(self, batch: _Batch) -> tuple[Trees, Array] | None:
+        """Return the trees, and two halves' sums for the tested rows that they left out."""
+        lesson, rng = self.lesson, np.random.default_rng(batch.seed)
+        if lesson.is_late and batch.rounds[0]:
+            return None
+        X, units = lesson.tree_features[0], lesson.units
+        rows: Array | slice = slice(None)
+        if self.n_rows < len(lesson):
+            rows = np.sort(rng.choice(len(lesson), self.n_rows, replace=False))
+        n_units = units.max() + 1
+        n_sides = min(TREES_A_ROUND, n_units)
+        side = np.array([rng.permutation(n_units) % n_sides for _ in batch.rounds])[:, None]
+        own_side = np.arange(TREES_A_ROUND)[:, None] % n_sides
+        seen = (side[..., units[rows]] != own_side).reshape(-1, self.n_rows)
+        weight, shares = lesson.weight[rows], lesson.shares[rows]
+        trees = random_trees(X[rows], self._targets[rows], weight, shares, seen, batch.rules, rng)
+        half = np.repeat(batch.rounds, TREES_A_ROUND) // 2 % 2
+        sums = []
+        for block in row_blocks(len(lesson.tested), X.shape[1], _DENSE_CELLS // 8):
+            tested = lesson.tested[block]
+            tree, row = np.nonzero((side[..., units[tested]] == own_side).reshape(len(seen), -1))
+            places = (half[tree] * len(tested) + row, trees.leaves(dense(X[tested]), row, tree))
+            shape = (2 * len(tested), len(trees.values))
+            visits = sparse.coo_array((np.ones(len(row), np.float32), places), shape)
+            sums.append((visits @ trees.values).reshape(2, len(tested), -1))
+        return trees, np.concatenate(sums, axis=1)
 
     @cached_property
-    def _forms(self) -> tuple[Matrix, Matrix, Array]:
-        X, shares = self.lesson.tree_features[0], self.lesson.shares
-        targets = leading_components(np.cumsum(shares, axis=1) if self.ordered else shares)
-        targets = np.ascontiguousarray(targets / (targets.std() or 1))
-        if sparse.issparse(X):
-            by_row = sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)
-            return by_row, by_row.tocsc(), targets
-        return X, np.asfortranarray(X), targets
+    def _targets(self) -> Array:
+        shares = self.lesson.shares
+        # Shares that sum to 1 vary in one direction fewer than there are labels.
+        n_components = min(shares.shape[1] - 1, _MOST_COMPONENTS)
+        values = np.cumsum(shares, axis=1) if self.ordered else shares
+        targets = leading_components(values, n_components)
+        return targets / (targets.std() or 1)

@@ -15,7 +15,7 @@ from labeldist.models.inputs import TrainingSet
 from labeldist.models.preparation import Standardizer
 from labeldist.objectives.divergence import KullbackLeibler
 from labeldist.published.registry import publish
-from labeldist.solvers.boosting import BinnedRows, Booster
+from labeldist.solvers.boosting import AxisBoosters, BoostingJob
 from labeldist.solvers.structured import structured_tree
 
 
@@ -93,12 +93,20 @@ class LDLLogitBoost(_TreeSum, stored_as="ldl-logit-boost"):
         check_number("learning_rate", self.learning_rate, 0, 1)
         check_number("max_depth", self.max_depth, 1, 30, whole=True)
         m, weight = len(self.labels_), data.weight / data.weight.mean()
-        rows = BinnedRows(data.X, KullbackLeibler().targets(data.annotations), n_bins=64)
-        settings = {"eta": self.learning_rate * (m - 1) / m, "max_depth": self.max_depth}
-        booster = Booster(rows, np.zeros(m), settings | {"reg_lambda": 1e-6, "min_child_weight": 0})
+        job = BoostingJob(
+            data.X,
+            KullbackLeibler().targets(data.annotations),
+            np.full(m, 1 / m),
+            weight[None],
+            self.learning_rate * (m - 1) / m,
+            prior_rows=1e-5,
+            fewest_rows=0,
+            settings={"max_depth": self.max_depth, "max_bin": 64},
+        )
+        booster = AxisBoosters(job, np.eye(m))
         with progress.task("Boosting, round", self.n_rounds) as advance:
             for _ in range(self.n_rounds):
-                booster.step(weight)
+                booster.step()
                 advance()
         return booster.trees(self.n_rounds)
 
