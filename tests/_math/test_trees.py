@@ -35,6 +35,23 @@ def test_each_row_can_take_a_tree_of_its_own():
     assert_allclose(trees.values[trees.leaves(new, np.arange(50), which)], expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("depth", [1, 5, 8, 9])
+@pytest.mark.parametrize("n_rows", [1, 200, 333])
+def test_shallow_trees_give_the_same_sums_for_few_rows_and_for_many(depth, n_rows):
+    X, D = rows(600, 0)
+    forest = ExtraTreesRegressor(5, max_depth=depth, random_state=0).fit(X, D)
+    stump = ExtraTreesRegressor(1).fit(X[:1], D[:1]).estimators_[0]
+    trees = Trees.join([single(tree.tree_) for tree in [*forest.estimators_, stump]])
+    new = rows(n_rows, 1)[0]
+    assert_allclose(trees.predict(new), 5 * forest.predict(new) + D[0], atol=1e-6)
+
+
+def test_a_tree_that_leads_past_its_end_is_refused():
+    left, zeros = np.array([2, 1, 2]), np.zeros(3, dtype=int)
+    with pytest.raises(ValueError, match="leads past"):
+        Trees(np.array([0]), left, zeros, np.array([0, np.inf, np.inf]), zeros > 0, np.ones((2, 2)))
+
+
 def test_a_tree_with_a_loop_is_refused():
     with pytest.raises(ValueError, match="leads back"):
         Trees(np.array([0]), np.array([1, 0, 2]), *np.zeros((3, 3), dtype=int), np.ones((1, 2)))

@@ -104,6 +104,30 @@ def test_reads_wide_sparse_features_and_their_dense_copy_alike(name):
     assert_allclose(model.predict(words[250:]), predicted, atol=1e-9)
 
 
+def test_a_forest_on_samples_of_many_rows_still_leaves_whole_groups_out():
+    rng, groups = np.random.default_rng(0), np.arange(30_000) // 100
+    features = rng.normal(size=(300, 4))[groups] + 0.01 * rng.normal(size=(30_000, 4))
+    noise = rng.dirichlet(np.ones(3), 300)[groups]
+    model = ld.ForestLDL(n_trees=10, calibrate=False).fit(features, noise, groups=groups)
+    spread = kl(noise, np.tile(noise.mean(axis=0), (len(noise), 1)))
+    assert model.held_out_kl_ > 0.7 * spread
+    assert kl(noise, model.predict(features)) < 0.3 * spread
+
+
+@pytest.mark.parametrize("n_trees", [1, 5, 12, 200])
+def test_a_forest_has_the_trees_and_leaves_that_were_asked_for(n_trees):
+    trees = ld.ForestLDL(n_trees=n_trees, min_samples_leaf=20).fit(X, D).trees_
+    assert len(trees.roots) == -(-n_trees // 5) * 5
+    assert 2 <= len(trees.values) / len(trees.roots) <= 160 / 20
+
+
+def test_boosting_learns_two_labels():
+    pair, new_pair = (np.c_[shares[:, 0], 1 - shares[:, 0]] for shares in (D, D_NEW))
+    model = ld.BoostedLDL(max_rounds=30, learning_rate=0.3).fit(X, pair)
+    by_the_mean = kl(new_pair, np.tile(pair.mean(axis=0), (200, 1)))
+    assert kl(new_pair, model.predict(X_NEW)) < 0.1 * by_the_mean
+
+
 def test_a_learned_metric_sees_past_useless_features():
     (X, D), (X_new, D_new) = generate(300, 0, q=25), generate(300, 1, q=25)
     plain, learned = (

@@ -1,6 +1,6 @@
 """Decision trees as flat arrays, whichever library grew them, and the walk that reads them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,9 +9,12 @@ import numpy as np
 from labeldist._base.storable import storable
 from labeldist._base.types import Array, Matrix
 from labeldist._math.arrays import dense, row_blocks
+from labeldist._math.shallow_trees import ShallowTrees
 
-_STEPS_BETWEEN_SWEEPS = 6
+_FIRST_STEPS, _LATER_STEPS = 8, 4  # between sweeps for the walkers that have arrived
+_LOW_HALF = (1 << 32) - 1
 _WALKERS = 1 << 15
+_MANY_ROWS = 200
 _SUMMED = 1 << 17
 
 
@@ -34,6 +37,8 @@ class Trees:
     def __post_init__(self) -> None:
         if (self.left < np.arange(len(self.left))).any():
             raise ValueError("a tree leads back to an earlier node")
+        if (self.left >= len(self.left) - ((self.threshold < np.inf) | self.zero_flips)).any():
+            raise ValueError("a tree leads past its last node")
 
     @classmethod
     def single(
@@ -85,53 +90,70 @@ class Trees:
 
     def predict(self, X: Matrix) -> Array:
         """Return the sum over the trees of the values in each row's leaves."""
-        columns, place = self._columns
+        columns = self._columns[0]
         total = np.zeros((X.shape[0], self.values.shape[1]))
         for rows in row_blocks(len(total), max(len(columns), 256), 1 << 20):
-            block = np.ascontiguousarray(dense(X[rows][:, columns]), dtype=np.float32)
-            starts, sums = np.arange(len(block)) * len(columns), total[rows]
-            # A few trees at a time stay in the processor's cache.
-            for trees in row_blocks(len(self.roots), len(block), _WALKERS):
-                roots = self.roots[trees]
-                leaves = self._walked(
-                    block, place, np.tile(starts, len(roots)), roots.repeat(len(block))
-                )
-                leaves = leaves.reshape(len(roots), len(block))
-                for part in row_blocks(len(block), len(roots) * sums.shape[1], _SUMMED):
+            block, sums = np.ascontiguousarray(dense(X[rows][:, columns]), np.float32), total[rows]
+            for leaves in self._all_leaves(block):
+                for part in row_blocks(len(block), len(leaves) * sums.shape[1], _SUMMED):
                     values = self.values.take(leaves[:, part], axis=0)
                     sums[part] += values.sum(axis=0, dtype=np.float64)
         return total
 
+    def _all_leaves(self, X: Array) -> Iterator[Array]:
+        """Yield trees × rows leaf numbers, for as few trees at a time as stay in the cache."""
+        if len(X) >= _MANY_ROWS and self._shallow:
+            answers = self._shallow.answers(X)
+            for trees in row_blocks(len(self.roots), len(X), _WALKERS * 2):
+                yield self._shallow.leaves(answers, len(X), trees)
+            return
+        starts = np.arange(len(X)) * X.shape[1]
+        for trees in row_blocks(len(self.roots), len(X), _WALKERS):
+            roots = self.roots[trees]
+            walkers = np.tile(starts, len(roots)), roots.repeat(len(X))
+            yield self._walked(X, self._columns[1], *walkers).reshape(len(roots), len(X))
+
     def leaves(self, X: Array, rows: Array, trees: Array) -> Array:
         """Return the row of ``values`` that each of ``rows`` reaches in its one of ``trees``."""
-        return self._walked(X, self.feature, rows * X.shape[1], self.roots[trees])
+        return self._walked(X, self._links(self.feature), rows * X.shape[1], self.roots[trees])
+
+    def _links(self, column: Array) -> Array:
+        """Return each node's left child and column in one number, which a walk fetches at once."""
+        return self.left.astype(np.int64) << 32 | column
 
     @cached_property
     def _columns(self) -> tuple[Array, Array]:
-        """The columns in use, and each node's place among them."""
+        """The columns in use, and the links that name places among them."""
         used = np.bincount(self.feature) > 0
-        return np.flatnonzero(used), (np.cumsum(used, dtype=np.int32) - 1)[self.feature]
+        return np.flatnonzero(used), self._links((np.cumsum(used) - 1).take(self.feature))
 
     @cached_property
     def _leaf_numbers(self) -> Array:
         return np.cumsum(self.left == np.arange(len(self.left)), dtype=np.int32) - 1
 
     @cached_property
+    def _shallow(self) -> ShallowTrees | None:
+        questions = self._columns[1] & _LOW_HALF, self.threshold, self.zero_flips
+        return ShallowTrees.of(self.roots, self.left, questions, self._leaf_numbers)
+
+    @cached_property
     def _any_flips(self) -> bool:
         return bool(self.zero_flips.any())
 
-    def _walked(self, X: Array, place: Array, start: Array, roots: Array) -> Array:
+    def _walked(self, X: Array, links: Array, start: Array, roots: Array) -> Array:
         """Walk down from all ``roots`` at once, each with the row that begins at its ``start``."""
-        cells, node = X.ravel(), roots.astype(np.intp)
+        cells, node, steps = X.ravel(), roots.astype(np.int64), _FIRST_STEPS
         reached, walker = np.empty_like(node), np.arange(len(node))
         while walker.size:
-            for _ in range(_STEPS_BETWEEN_SWEEPS):
-                value = cells.take(start + place.take(node))
-                goes_right = value > self.threshold.take(node)
+            for _ in range(steps):
+                link = links.take(node, mode="wrap")  # the quickest mode; every index is in range
+                value = cells.take((link & _LOW_HALF) + start, mode="wrap")
+                goes_right = value > self.threshold.take(node, mode="wrap")
                 if self._any_flips:
                     goes_right ^= (value == 0) & self.zero_flips.take(node)
-                node = np.add(self.left.take(node), goes_right, dtype=np.intp)
-            reached[walker] = node
-            walking = np.flatnonzero(self.left.take(node) != node)
+                link >>= 32
+                node = np.add(link, goes_right, out=link)
+            reached[walker], steps = node, _LATER_STEPS
+            walking = np.flatnonzero(links.take(node) >> 32 != node)
             node, start, walker = node.take(walking), start.take(walking), walker.take(walking)
         return self._leaf_numbers.take(reached)
