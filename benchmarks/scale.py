@@ -1,6 +1,7 @@
 """MaxEnt and DRAM at a million rows: memory, growth of time, the cost of a gradient, clusters."""
 
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +25,8 @@ def run(options: Options) -> None:
         gradient(X, D)
     if options.wants("row"):
         one_row()
+    if options.wants("tensors"):
+        tensors()
     if options.wants("dask"):
         dask()
 
@@ -74,6 +77,31 @@ def one_row() -> None:
             seconds = timed(lambda predict=predict: [predict(row[None]) for row in X], 3)[1]
             rows.append([type(model).__name__, 1000 * seconds / len(X)])
     print_table("One row from a loaded model", ["model", "milliseconds"], rows)
+
+
+def tensors() -> None:
+    """Count what a GPU would be asked to do, on CPU tensors, and time what the host does."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Count(TorchDispatchMode):
+        total = 0
+
+        def __torch_dispatch__(self, operation, _, arguments=(), keywords=None):
+            self.total += not operation.is_view
+            return operation(*arguments, **(keywords or {}))
+
+    (X, D), rows = softmax_data(1_000_000, 8, 10), []
+    for target, y in (("distribution", D), ("ranks", ld.targets.to_ranks(D))):
+        totals = []
+        for steps in (5, 15):
+            model = ld.DRAM(target=target, alpha=1e-5, tol=0, max_iter=steps, device="torch")
+            with Count() as count, warnings.catch_warnings(action="ignore"):
+                model.fit(X[:1000], y[:1000])
+            totals.append(count.total)
+        reading = timed(lambda y=y, kind=target: ld.targets.Annotations.parse(y, kind).shares, 5)[1]
+        rows.append([target, (totals[1] - totals[0]) / 20, reading])  # a fit has two solves
+    header = ["target", "tensor operations a step", "seconds to read a million rows"]
+    print_table("DRAM with 10 labels", header, rows)
 
 
 def dask() -> None:

@@ -67,18 +67,9 @@ def test_units_and_offsets_do_not_matter(Model):
     assert_allclose(Model().fit(moved, D).predict(moved), Model().fit(X, D).predict(X), atol=1e-4)
 
 
-NOISIER = np.column_stack([X, np.random.default_rng(1).normal(50_000, 1000, 120)])
-
-
 def test_a_noise_column_near_50000_does_little_harm(Model):
-    wider, plain = (Model().fit(rows, D).predict(rows) for rows in (NOISIER, X))
-    assert ld.metrics.kl(TRUTH, wider) < ld.metrics.kl(TRUTH, plain) + 5e-4
-
-
-@pytest.mark.parametrize("model", [ld.MaxEnt(), ld.DRAM(n_components=1)])
-def test_a_noise_column_moves_no_share_of_a_model_with_one_optimum(model):
-    wider, plain = (clone(model).fit(rows, D).predict(rows) for rows in (NOISIER, X))
-    assert_allclose(wider, plain, atol=0.04)
+    wider = np.column_stack([X, np.random.default_rng(1).normal(50_000, 1000, 120)])
+    assert_allclose(Model().fit(wider, D).predict(wider), Model().fit(X, D).predict(X), atol=0.04)
 
 
 def test_sparse_features_and_lists_give_the_dense_answer(Model):
@@ -123,6 +114,21 @@ def test_the_tuned_alpha_is_within_a_step_of_the_best_on_new_rows(n_features):
         grid, key=lambda alpha: fitted(alpha).score(features[300:], truth[300:], None, "scores")
     )
     assert best / 3.2 < fitted("auto").alpha_ < best * 3.2
+
+
+def test_one_weak_signal_among_many_features_is_not_leapt_over(Model):
+    local = np.random.default_rng(0)
+    cause = local.normal(size=(3000, 1))
+    features = cause + 0.5 * local.normal(size=(3000, 200))
+    truth = softmax(0.1 * cause * [1, -1, 1, -1], axis=1)
+    model = Model(target="counts").fit(features[:2000], local.multinomial(6, truth[:2000]))
+    # The training mean has 0.005.
+    assert ld.metrics.kl(truth[2000:], model.predict(features[2000:])) < 6e-4
+
+
+def test_sparse_features_without_a_value_give_the_mean(Model):
+    empty = sparse.csr_array((120, 30))
+    assert_allclose(Model().fit(empty, D).predict(empty[:1])[0], D.mean(axis=0), atol=0.02)
 
 
 def test_columns_are_matched_by_name(Model):

@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from labeldist._math.special import inverse_softplus
 from labeldist.models.dram_head import DirichletHead
-from labeldist.objectives.dirichlet import Mixture
+from labeldist.objectives.dirichlet import Mixture, _products
 from labeldist.objectives.divergence import KullbackLeibler
 from labeldist.targets import Annotations
 
@@ -86,3 +86,12 @@ def test_a_mixtures_mean_and_variance_match_its_draws():
     draws = mixture.sample(scores, 100_000, rng)
     assert_allclose(draws.mean(axis=1), mixture.mean(scores), atol=4e-3)
     assert_allclose(draws.var(axis=1), mixture.variance(scores), atol=2e-3)
+
+
+@pytest.mark.parametrize("limit", [0, 1000])
+def test_small_products_of_tensors_match_numpy_in_both_forms(limit, monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr("labeldist.objectives.dirichlet._LAUNCH_BOUND_CELLS", limit)
+    left, right = np.arange(30.0).reshape(2, 3, 5), np.arange(60.0).reshape(3, 4, 5)
+    found = _products(torch.from_numpy(left), torch.from_numpy(right))
+    assert_allclose(found, np.einsum("abn,bcn->acn", left, right))

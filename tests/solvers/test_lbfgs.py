@@ -38,6 +38,14 @@ def test_each_step_is_that_of_bfgs_on_the_last_pairs():
         )
 
 
+def test_a_step_that_overflows_is_taken_back():
+    def bowl(x):
+        return (x @ x if abs(x[0]) < 5 else -np.inf), 2 * x
+
+    solution = LBFGS().minimize(bowl, np.ones(1), lambda gradient: 100 * gradient)
+    assert_allclose(solution.parameters, 0, atol=1e-6)
+
+
 def test_an_exact_preconditioner_solves_a_quadratic_in_one_step():
     scales = np.logspace(0, 8, 30)
     solution = LBFGS().minimize(

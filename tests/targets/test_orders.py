@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import ks_2samp
 
-from labeldist.targets.orders import Noise, Orders
+from labeldist.targets.orders import Noise, Orders, strict_places
 
 
 def orders(ranks, unordered):
@@ -52,6 +52,20 @@ def test_the_sampler_agrees_with_rejection_sampling(ranks, unordered, stratified
         draws = row.sample(4000, rng, margin)[0]
     for direction in (*np.eye(len(ranks)), *rng.normal(size=(3, len(ranks)))):
         assert ks_2samp(draws @ direction, proposals[fits] @ direction).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("m", [2, 7, 32, 33, 126, 130])
+@pytest.mark.parametrize("spoilt", [0.1, 0.9])
+def test_strict_rankings_among_others_are_told_apart_and_levelled(m, spoilt):
+    rng = np.random.default_rng(m)
+    ranks = rng.random((200, m)).argsort(axis=1) + 1.0
+    for row in ranks[:: round(1 / spoilt)]:
+        place = rng.integers(m)
+        row[place] = rng.choice([0, np.nan, 1, m + 1, row[place] + 0.5, row[place] + 256, 1e30])
+    is_strict = [sorted(row) == list(range(1, m + 1)) for row in ranks]
+    assert strict_places(ranks)[1].tolist() == is_strict
+    levels = [[len(set(row[row >= rank])) * (rank > 0) for rank in row] for row in ranks]
+    assert Orders.from_ranks(ranks, False).level.tolist() == levels
 
 
 def test_more_labels_than_a_small_integer_holds():

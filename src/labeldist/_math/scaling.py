@@ -73,6 +73,8 @@ class Moments:
     def _of_sparse(cls, X: Matrix, weight: Array) -> "Moments":
         share = np.repeat(weight / weight.sum(), np.diff(X.indptr))
         q = X.shape[1]
+        if not X.nnz:  # bincount would give integers
+            return cls(weight.sum(), *np.zeros((3, q)))
         mean = np.bincount(X.indices, share * X.data, q)
         stored = np.bincount(X.indices, share, q)
         variance = np.bincount(X.indices, share * (X.data - mean[X.indices]) ** 2, q)

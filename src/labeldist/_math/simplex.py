@@ -27,15 +27,20 @@ def normalize(amounts: Tensor) -> Tensor:
 
 def softmax_parts(scores: Tensor) -> tuple[Tensor, Tensor]:
     """Return softmax(scores) and ln Σ exp(scores), the latter with its axis kept."""
+    shares, peak, totals = _softmax(scores)
+    return shares, peak + namespace(scores).log(totals)
+
+
+def softmax(scores: Tensor) -> Tensor:
+    return _softmax(scores)[0]
+
+
+def _softmax(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     xp = namespace(scores)
     peak = xp.max(scores, axis=1, keepdims=True)
     shares = xp.exp(scores - peak)
     totals = row_sums(shares)
-    return shares / totals, peak + xp.log(totals)
-
-
-def softmax(scores: Tensor) -> Tensor:
-    return softmax_parts(scores)[0]
+    return shares / totals, peak, totals
 
 
 def log_softmax(scores: Tensor) -> Tensor:

@@ -17,9 +17,9 @@ _ENOUGH_HELD_OUT_CELLS = 20_000
 _SIGNIFICANT = 2.3  # standard errors
 
 # A solution on the path need only be near enough to tell its alpha from the next.
-_SHARE_OF_FALL = 0.02
-_STEPS_AFTER_LEAP, _STEPS = 30, 12
-_MOMENTUM = 0.7
+_SHARE_OF_FALL = 0.01
+_FIRST_STEPS, _STEPS = 60, 20
+_MOMENTUM = 0.5
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def tune_alpha(
     Rows that cannot be split get the strongest penalty.
     """
     data, start = problem.sample, problem.start()
-    path, slack = _path(problem, start)
+    path, landing, slack = _path(problem, start)
     if not folds:
         return path[0], start
     enough = np.clip(
@@ -46,27 +46,33 @@ def tune_alpha(
     folds = folds[: np.searchsorted(np.cumsum([len(test) for _, test in folds]), enough) + 1]
     parts = [problem.restricted(train) for train, _ in folds]
     features = [data.X[test] for _, test in folds]
-    judge = _Judge(data, np.concatenate([test for _, test in folds]))
-    start = problem.rough(start)
-    with progress.task("Tuning alpha, value") as advance:
-        for alpha, points in zip(path, _follow(parts, solver, path, start), strict=True):
-            scores = np.vstack(list(map(problem.scores, points, features)))
-            judge.add(alpha, problem.head.shares(scores), points)
-            advance()
-            if judge.has_seen_enough(is_slack=alpha < slack):
-                break
-    chosen = judge.choice()
+    tested, start = np.concatenate([test for _, test in folds]), problem.rough(start)
+
+    def best_of(alphas: list[float]) -> _Candidate:
+        judge = _Judge(data, tested)
+        with progress.task("Tuning alpha, value") as advance:
+            for alpha, points in zip(alphas, _follow(parts, solver, alphas, start), strict=True):
+                scores = np.vstack(list(map(problem.scores, points, features)))
+                judge.add(alpha, problem.head.shares(scores), points)
+                advance()
+                if judge.has_seen_enough(is_slack=alpha < slack):
+                    break
+        return judge.choice()
+
+    chosen = best_of([path[0], *path[landing:]])
+    if landing > 1 and chosen.alpha >= path[landing]:  # the leap may have passed over the best
+        chosen = best_of(path[: landing + 2])
     # The folds of a mixture may have found different optima, between which lies no good point.
     candidates = [sum(chosen.points) / len(parts), chosen.points[0], start]
     objective = problem.objective(chosen.alpha, start)
     return chosen.alpha, min(candidates, key=lambda point: objective(point)[0])
 
 
-def _path(problem: Problem, start: Array) -> tuple[list[float], float]:
-    """Return the alphas to try, and the one below which the penalty holds nothing back.
+def _path(problem: Problem, start: Array) -> tuple[list[float], int, float]:
+    """Return the alphas, the place to leap to, and the alpha below which nothing is held back.
 
     A weight is held back where alpha exceeds the curvature of the loss along it. The first alpha
-    holds back all. The path then leaps over those that free too few weights to overfit.
+    holds back all. The leap passes over those that free only a few weights.
     """
     stiffness = np.diag(problem.curvature(start))
     variances = np.maximum(problem.spectrum.variances, 1e-20)
@@ -76,24 +82,22 @@ def _path(problem: Problem, start: Array) -> tuple[list[float], float]:
     few = min(0.02 * (problem.sample.copy_ids.max() + 1), 0.2 * len(bends))
     freed = (np.sum(bends / (bends + 2 * alpha)) for alpha in alphas)
     first_free = next((place for place, count in enumerate(freed) if count >= few), 0)
-    return [alphas[0], *alphas[max(first_free - 1, 1) :]], 0.03 * bends.min()
+    return alphas, max(first_free - 1, 1), 0.03 * bends.min()
 
 
 def _follow(
     parts: Sequence[Problem], solver: LBFGS, path: Sequence[float], start: Tensor
 ) -> Iterator[list[Tensor]]:
     """Yield each fold's solution at each alpha, starting from a guess made from its last two."""
-    # At the first alpha only the intercepts move, and they are much the same in every fold.
-    points = earlier = [parts[0].solve(solver, path[0], start).parameters] * len(parts)
-    solver, values = replace(solver, patience=2), []
+    points = earlier = [start] * len(parts)
+    values: list[float] = []
     for place, alpha in enumerate(path):
-        falls, starts, brief = -np.diff(values), points, solver
-        if place == 1:
-            brief = replace(solver, max_iter=min(solver.max_iter, _STEPS_AFTER_LEAP))
-        elif place > 1:
-            # The fall over the leap is that of many steps.
-            worthwhile = _SHARE_OF_FALL * float(falls[-1]) * (0.3 if place == 2 else 1)
-            brief = replace(solver, max_iter=min(solver.max_iter, _STEPS), least_fall=worthwhile)
+        falls, starts = -np.diff(values), points
+        steps, worthwhile = _FIRST_STEPS, 0.0
+        if place > 1:
+            # The fall over the leap is that of several alphas.
+            steps, worthwhile = _STEPS, _SHARE_OF_FALL * float(falls[-1]) / (3 if place == 2 else 1)
+        brief = replace(solver, max_iter=min(solver.max_iter, steps), least_fall=worthwhile)
         if place > 2:
             # Where the objective levels off, so do the weights.
             pace = np.clip(falls[-1] / max(falls[-2], 1e-12), 0, 1) if place > 3 else 1
@@ -103,7 +107,7 @@ def _follow(
             ]
         found = [part.solve(brief, alpha, point) for part, point in zip(parts, starts, strict=True)]
         earlier, points = points, [solution.parameters for solution in found]
-        values.append(np.mean([solution.value for solution in found]))
+        values.append(sum(solution.value for solution in found) / len(found))
         yield points
 
 

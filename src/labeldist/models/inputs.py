@@ -175,14 +175,14 @@ def as_matrix(X: TableLike) -> Matrix:
             X = X.sparse.to_coo()
         else:
             X = frame_numbers(X)
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float64, np.float32):
-        return X
-    try:
-        X = check_array(X, "csr", dtype=[np.float64, np.float32], ensure_all_finite=False)
-    except ValueError as error:
-        raise InputError(f"The features cannot be used. {error}") from error
+    is_ready = type(X) in (np.ndarray, sparse.csr_array, sparse.csr_matrix)
+    if not (is_ready and X.ndim == 2 and all(X.shape) and X.dtype in (np.float64, np.float32)):
+        try:
+            X = check_array(X, "csr", dtype=[np.float64, np.float32], ensure_all_finite=False)
+        except ValueError as error:
+            raise InputError(f"The features cannot be used. {error}") from error
     if sparse.issparse(X):
-        X = sparse.csr_array(X)
+        X = X if type(X) is sparse.csr_array else sparse.csr_array(X)
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()

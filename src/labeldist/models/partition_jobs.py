@@ -41,8 +41,10 @@ class ChunkReader:
         return replace(data, groups=codes[data.caller_rows])
 
 
-def with_features_on(data: TrainingSet, device: str) -> TrainingSet:
-    """Send dense features to the GPU once, for both their statistics and their scaling."""
+def settled(data: TrainingSet, job: tuple[Any, str]) -> TrainingSet:
+    """Do once, for rows in memory, what both their statistics and their blocks need."""
+    reference, device = job
+    data = among(data, reference)
     if device == "cpu" or sparse.issparse(data.X):
         return data
     return data.with_features(to_device(data.X, device))

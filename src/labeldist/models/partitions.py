@@ -176,7 +176,7 @@ def _size(data: TrainingSet, _: None) -> tuple[int, int]:
 
 def among(data: TrainingSet, reference: Annotations | None) -> TrainingSet:
     """Return ``data`` as one part of the rows that ``reference`` stands for."""
-    if reference is None:
+    if reference is None or data.annotations.reference is reference:
         return data
     return replace(data, annotations=data.annotations.among(reference))
 

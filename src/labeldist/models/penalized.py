@@ -29,8 +29,8 @@ from labeldist.models.folds import splits
 from labeldist.models.incremental import Memory
 from labeldist.models.inputs import TrainingSet, training_set
 from labeldist.models.linear_problem import Head, Problem
-from labeldist.models.narrowing import narrowing
-from labeldist.models.partition_jobs import ChunkReader, summarize, to_blocks, with_features_on
+from labeldist.models.narrowing import is_worth_narrowing, narrowing
+from labeldist.models.partition_jobs import ChunkReader, settled, summarize, to_blocks
 from labeldist.models.partitions import InMemory, OnCluster, OnDisk, PartitionedBlocks, Rows
 from labeldist.objectives.linear import linear_scores
 from labeldist.objectives.objective import Layout
@@ -59,6 +59,7 @@ class PenalizedLinearModel(DistributionModel):
         raise NotImplementedError
 
     def _shares(self, scores: Array) -> Array:
+        """Return the predictions. This may overwrite ``scores``."""
         raise NotImplementedError
 
     def _solver(self, *, rough: bool = False) -> LBFGS:
@@ -174,29 +175,32 @@ class PenalizedLinearModel(DistributionModel):
         X = self._read_columns(first[0], first[1], (*first, None, None, None)[4])[0]
         return ChunkReader(copy.copy(self), sparse.issparse(X))
 
+    def fit_checked(self, data: TrainingSet) -> Self:
+        self._adopt_columns(data)
+        self._fit(data)  # which finds ``mean_`` and ``n_rows_`` as it does for rows in chunks
+        return self
+
     def _fit(self, data: TrainingSet) -> None:
         self._check_settings()
-        if sparse.issparse(data.X) and self._may_narrow:
-            moments = Moments.of(data.X, data.weight)
-            factor = Scaling.from_moments(moments, self.standardize, center=False).factor
-            narrow = narrowing(data.X, factor)
-            if 0 < narrow.shape[1] < 0.9 * narrow.shape[0]:
-                inner = copy.copy(self)
-                inner.standardize = False
-                inner._fit_rows(Rows.of(data.with_features(data.X @ narrow)))
-                vars(self).update(vars(inner), standardize=self.standardize)
-                self.moments_: Moments = moments
-                self.coef_: Array = narrow @ inner.coef_
-                return
-        self._fit_rows(Rows.of(data))
+        if not (self._may_narrow and is_worth_narrowing(data.X)):
+            self._fit_rows(Rows.of(data))
+            return
+        moments = Moments.of(data.X, data.weight)
+        narrow = narrowing(data.X, Scaling.from_moments(moments, self.standardize, center=False))
+        inner = copy.copy(self)
+        inner.standardize = False  # ``narrow`` has done it
+        inner._fit_rows(Rows.of(data.with_features(data.X @ narrow)))
+        self.__dict__.update(vars(inner), standardize=self.standardize)
+        self.moments_: Moments = moments
+        self.coef_: Array = narrow @ inner.coef_
 
     def _fit_rows(self, rows: Rows, checkpoint: PathLike | None = None) -> None:
         rows = self._prepared(rows)
         sample, partitions = rows.sample, rows.partitions
         in_memory = isinstance(partitions, InMemory)
-        if in_memory and len(rows) > len(sample):
-            partitions = partitions.map(with_features_on, repeat(self.device))
         reference = sample.annotations.reference
+        if in_memory and len(rows) > len(sample):
+            partitions = partitions.map(settled, repeat((reference, self.device)))
         head = self._head(sample)
         summaries = [s for s in partitions.each(summarize, repeat((head, reference))) if s]
         moments, means, weights = zip(*summaries, strict=True)
@@ -334,13 +338,17 @@ class PenalizedLinearModel(DistributionModel):
         shares = np.empty((X.shape[0], len(self.labels_)))
         for rows, scores in self._score_blocks(X):
             shares[rows] = self._shares(scores)
-        return np.maximum(shares, SMALLEST_SHARE, out=shares)
+            shares[rows].clip(SMALLEST_SHARE, 1, out=shares[rows])
+        return shares
 
     def _score_blocks(self, X: Matrix) -> Iterator[tuple[slice, Array]]:
-        for rows in row_blocks(X.shape[0], len(self.intercept_), 1 << 16):
+        for rows in row_blocks(X.shape[0], len(self.intercept_), 1 << 17):
             yield rows, self._scores(take_rows(X, rows))
 
     def _scores(self, X: Matrix) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
             scores = linear_scores(self._inputs(X), self.coef_, self.intercept_)
+            flat = scores.ravel(order="K")
+            if flat @ flat < 1e300:
+                return scores
         return np.fmax(np.fmin(scores, 1e150, out=scores), -1e150, out=scores)

@@ -29,6 +29,8 @@ _LEAST_CONCENTRATION = 1e-12
 _LARGEST_LOG = 18.0
 # Rows that agree exactly would drive the concentration to infinity. This price stops it near 1e6.
 _CONCENTRATION_PRICE = 1e-6
+# On tensors up to this size, the number of operations costs more than their arithmetic.
+_LAUNCH_BOUND_CELLS = 1 << 25
 
 Backward = Callable[[Tensor, Tensor], Tensor]
 
@@ -151,6 +153,7 @@ class _MixtureLoss(Loss):
         joint = self._components(concentration, *targets)[0] + log_gate[:, None]
         return _posterior(joint)[1].T + offset
 
+    @np.errstate(over="ignore", invalid="ignore")  # a solver backs off from a step that overflows
     def value_and_gradient(  # type: ignore[override]
         self, scores: Tensor, draw_weight: Tensor, offset: Tensor, *targets: Any
     ) -> tuple[Tensor, Tensor]:
@@ -194,6 +197,8 @@ def _products(left: Tensor, right: Tensor) -> Tensor:
     if isinstance(left, np.ndarray):
         return np.einsum("abn,bcn->acn", left, right)
     # PyTorch's einsum would copy both and multiply a million tiny matrices one by one.
+    if len(left) * right.numel() <= _LAUNCH_BOUND_CELLS:
+        return (left[:, :, None] * right).sum(dim=1)
     total = left[:, 0, None] * right[0]
     for inner in range(1, len(right)):
         total.addcmul_(left[:, inner, None], right[inner])

@@ -202,7 +202,7 @@ def _search(
         fell = new_value <= value + _SUFFICIENT_FALL * step * slope
         # Near the optimum rounding hides the fall, but the slope still shows it.
         level = new_value <= value + 1e-6 * abs(value) and abs(new_slope) <= -0.8 * slope
-        if not (fell or level) or not math.isfinite(new_slope):
+        if not (fell or level) or not math.isfinite(new_value + new_slope):
             if best is not None:
                 return best
             shrunk = True

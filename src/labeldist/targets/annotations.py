@@ -184,11 +184,10 @@ class Annotations:
             return known
         shares = np.empty(known.shape)
         for rows in row_blocks(len(self), self.n_labels, 1 << 16):
-            amounts = known[rows]
-            if self.is_order[rows].any():
-                amounts = np.where(
-                    self.is_order[rows, None], self.orders.take(rows).mean(), amounts
-                )
+            amounts, is_order = known[rows], self.is_order[rows, None]
+            if is_order.any():
+                means = self.orders.take(rows).mean()
+                amounts = means if is_order.all() else np.where(is_order, means, amounts)
             shares[rows] = normalize(amounts)
         shares[is_shares] = known[is_shares]
         return shares

@@ -16,6 +16,7 @@ from labeldist._math.arrays import dense, row_blocks
 from labeldist._math.ranks import count_greater
 from labeldist._math.simplex import row_sums
 from labeldist.targets.kinds import KINDS
+from labeldist.targets.orders import strict_places
 
 _TOTAL_TOLERANCE = 0.01
 _ROUNDING_TOLERANCE = 0.05
@@ -221,6 +222,8 @@ def check_ranks(cells: Cells, unranked: str | None) -> Array:
         stated="ranks",
     )
     empty = np.isnan(ranks)
+    if not empty.any():
+        return ranks
     if unranked is None:
         cells.refuse(
             empty & ~empty.all(axis=1, keepdims=True),
@@ -228,7 +231,7 @@ def check_ranks(cells: Cells, unranked: str | None) -> Array:
             "Choose with unranked= (--unranked): 'irrelevant' (the label does not apply), 'below' "
             "(it comes after the ranked ones, as in a top-k list) or 'unknown' (it was not shown).",
         )
-    if unranked in (None, "unknown") or not empty.any():
+    if unranked in (None, "unknown"):
         return ranks
     below = (ranks > 0).any(axis=1, keepdims=True) & (unranked == "below")
     return np.where(empty, (m + 1) * below, ranks)
@@ -236,18 +239,19 @@ def check_ranks(cells: Cells, unranked: str | None) -> Array:
 
 def _all_places(ranks: Array, first: int) -> bool:
     """Tell whether every row holds each place once, counted from ``first``."""
-    places = first + np.arange(ranks.shape[1])
-    return all((np.sort(rows, axis=1) == places).all() for rows in (ranks[:1], ranks))
+    return all(strict_places(rows + (1 - first))[1].all() for rows in (ranks[:1], ranks))
 
 
 def _in_blocks(test: Callable[[Array], Array], values: Array) -> Array:
     """Apply a row-wise test to blocks that stay in cache; several times faster on large input."""
-    blocks = list(row_blocks(len(values), values.shape[1], 1 << 15))
+    blocks = list(row_blocks(len(values), values.shape[1], 1 << 16))
     return np.concatenate(list(map_blocks(lambda rows: test(values[rows]), blocks)))
 
 
 def _impossible_ranks(ranks: Array) -> Array:
     """A rank exceeds the number of labels that could be at least as good, or is no place at all."""
+    if strict_places(ranks)[1].all():
+        return np.zeros(ranks.shape, dtype=bool)
     known = np.fmax(ranks.T, 0, order="C").T  # short rows are faster column-major
     halves = 2 * known
     bad = ((known > 0) & (known < 1)) | (np.abs(halves - np.rint(halves)) > _SLACK)

@@ -17,6 +17,20 @@ from labeldist._math.ranks import FEW_LABELS, count_true, count_type, stable_ord
 from labeldist._math.simplex import row_sums
 
 
+def strict_places(ranks: Array) -> tuple[Array, Array]:
+    """Return the ranks as small integers, and whether each row holds each of 1 to m once."""
+    m = ranks.shape[1]
+    with np.errstate(invalid="ignore"):
+        places = ranks.astype(count_type(m))
+    places *= places == ranks
+    if m > FEW_LABELS:
+        return places, (np.sort(places.astype(np.int32), axis=1) == np.arange(1, m + 1)).all(axis=1)
+    places = np.asfortranarray(places)
+    # Place p sets bit p − 1. Any other number shifts its bit out, or sets one too high.
+    bits = np.uint32(1) << (places - 1).view(np.uint8)
+    return places, np.bitwise_or.reduce(bits, axis=1) == (1 << m) - 1
+
+
 @dataclass(frozen=True)
 class Orders:
     """Four n × m integer arrays, all 0 at labels that are irrelevant or unknown.
@@ -34,14 +48,25 @@ class Orders:
     @classmethod
     def from_ranks(cls, ranks: Array, unordered: Array | bool) -> "Orders":
         """Read ranks (1 is best, 0 or NaN takes no part); ``unordered`` broadcasts to them."""
-        blocks = list(row_blocks(len(ranks), ranks.shape[1], 1 << 16))
+        n, m = ranks.shape
         loose = np.broadcast_to(unordered, ranks.shape)
-        read = cls._by_pairs if ranks.shape[1] <= FEW_LABELS else cls._by_sorting
-        parts = list(map_blocks(lambda rows: read(ranks[rows], loose[rows]), blocks))
-        joined = (
-            np.concatenate([getattr(p, f.name).T for p in parts], axis=1) for f in fields(cls)
-        )
-        return cls(*(np.asfortranarray(array.T) for array in joined))
+        compare = cls._by_pairs if m <= FEW_LABELS else cls._by_sorting
+        arrays = [np.empty((n, m), count_type(m), order="F") for _ in fields(cls)]
+
+        def read(rows: slice) -> None:
+            # A full ranking without ties needs no comparisons: it is its own order, reversed.
+            places, is_strict = strict_places(ranks[rows])
+            reverse, others = m + 1 - places, np.flatnonzero(~is_strict)
+            for array in arrays:
+                array[rows] = reverse
+            if others.size:
+                at = rows if 2 * others.size > len(places) else rows.start + others
+                found = compare(ranks[at], loose[at])
+                for array, field in zip(arrays, fields(cls), strict=True):
+                    array[at] = getattr(found, field.name)
+
+        list(map_blocks(read, list(row_blocks(n, m, 1 << 16))))
+        return cls(*arrays)
 
     @classmethod
     def _by_pairs(cls, ranks: Array, unordered: Array) -> "Orders":
