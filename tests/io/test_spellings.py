@@ -110,6 +110,12 @@ def test_the_first_accent_may_come_late(encoding, load):
     assert load(text.encode(encoding), labels="a,b").features["town"].iloc[-1] == "Zürich"
 
 
+@pytest.mark.parametrize("sign", "−°≥✓€µ½")
+def test_signs_among_digits_are_read_as_utf_8(sign, load):
+    table = load(f"x,a,b\n{sign}20{sign},1,0\n", labels="a,b", categorical="x")
+    assert table.features.iat[0, 0] == f"{sign}20{sign}"
+
+
 @given(st.integers(-(10**9), 10**9), st.sampled_from([",.", ".,", " ,", "'."]))
 def test_written_numbers_read_back(cents, marks):
     text = f"{cents / 100:,.2f}".translate(str.maketrans(",.", marks))

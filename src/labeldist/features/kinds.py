@@ -10,6 +10,7 @@ from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
 from labeldist._base.errors import InputError, check_choice, nearest
 from labeldist._base.types import TableLike
 from labeldist.features import cells
+from labeldist.io.negatives import without_mark
 
 KINDS = ("number", "category", "date", "text", "image")
 USED = "used"
@@ -138,7 +139,9 @@ def _text_kind(name: str, column: pd.Series) -> str:
 
 def _refuse_stray_text(column: pd.Series, sample: list[str]) -> None:
     """One mistyped cell must not silently turn measurements into categories."""
-    parsed = pd.to_numeric(pd.Series(sample), errors="coerce")
+    # (18.57) and 18.57- count as numbers here, or a column of mostly those would pass for ids.
+    unmarked = [("." in text and without_mark(text)) or text for text in sample]
+    parsed = pd.to_numeric(pd.Series(unmarked), errors="coerce")
     if parsed.notna().mean() < 0.9 or _ID_NAME.search(_words(str(column.name))):
         return
     if any(re.match(r"0\d", text) for text in sample):  # codes such as 007

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from labeldist._base.errors import InputError
 from labeldist._base.types import Array
 from labeldist.io.dates import Dates, date_parts, read_dates
 from labeldist.io.names import unguarded
+from labeldist.io.negatives import Doubt
 from labeldist.io.numbers import SHEET_ERRORS, Numbers, is_missing, read_number, read_numbers
 from labeldist.io.sheet import Sheet
 from labeldist.io.spec import ReadOptions
@@ -22,6 +23,7 @@ CODE = re.compile(r"0\d{2,}|\d{17,}")
 _WHOLE = re.compile(r"^0*(\d+?)(?:\.0+)?$")
 _OPEN_END = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|-\d+|or \w+)")
 ANSWERS = {"yes": 1, "y": 1, "x": 1, "✓": 1, "no": 0, "n": 0}
+_IF_NEGATIVE = "If it is a negative number, write it with a minus in front."
 _FEW_CATEGORIES = 20
 _GLANCE = 200
 
@@ -39,6 +41,10 @@ class Column:
     def spread(self, values: Array, missing: Any) -> Array:
         """Give each row the value of its distinct cell."""
         return np.append(values, np.array([missing], dtype=values.dtype))[self.codes]
+
+    def first(self, cells: Array) -> str:
+        """Return the first of the marked cells, as a message shows it."""
+        return repr(cell_text(self.cells[int(cells.argmax())])[:60])
 
     def refuse(self, cells: Array, cause: str) -> None:
         """Raise for the first row that holds one of the marked cells, if there is any."""
@@ -58,6 +64,7 @@ class CellReader:
     notes: list[str] = field(default_factory=list)
     _marks: dict[str, str] = field(default_factory=dict)
     _orders: dict[str, str] = field(default_factory=dict)
+    _with_negatives: set[str] = field(default_factory=set)
 
     def infer(self, sheet: Sheet, name: str) -> tuple[Any, str, str]:
         """Return a column's values, its kind and its unit. The kind "list" has no values."""
@@ -69,7 +76,9 @@ class CellReader:
             return self.text(sheet, name, code=True), "code", ""
         if 2 * sum(read_number(text) is not None for text in texts) >= len(texts):
             numbers = self._read_numbers(column)
-            if self._is_typed(column, numbers.values, numbers.odd, "number"):
+            if numbers.doubt in (Doubt.CODES, Doubt.MARKS):
+                self._keep_as_text(column, numbers)
+            elif self._is_typed(column, numbers.values, numbers.odd, "number"):
                 values = self._finish_numbers(column, numbers)
                 return values / 100 if numbers.unit == "%" else values, "number", numbers.unit
         elif 2 * sum(date_parts(text) is not None for text in texts) >= len(texts):
@@ -77,6 +86,16 @@ class CellReader:
             if self._is_typed(column, dates.values, dates.odd, "date"):
                 return self._finish_dates(column, dates), "date", ""
         return _as_text(column, code=False), "text", ""
+
+    def _keep_as_text(self, column: Column, numbers: Numbers) -> None:
+        """Say that cells such as (1) or 2- count as text; a few among measurements are refused."""
+        values = np.where(numbers.marked, np.nan, numbers.values)
+        if np.count_nonzero(~np.isnan(values)) > _FEW_CATEGORIES:
+            _refuse_marks(column, numbers, " Or read the column with --categorical.")
+        self.notes.append(
+            f"{column.name!r} is read as text: {column.first(numbers.marked)} may be a code or a "
+            f"grade. {_IF_NEGATIVE}"
+        )
 
     def _is_typed(self, column: Column, values: Array, odd: Array, kind: str) -> bool:
         """Tell a column of numbers or dates with a few slips, which is refused, from text."""
@@ -95,17 +114,24 @@ class CellReader:
                 "if it means 'missing', or read the column with --categorical.",
             )
         if n_good > n_odd:
-            example = cell_text(column.cells[int(odd.argmax())])[:60]
-            self.notes.append(f"{column.name!r} is read as text: {example!r} is not a {kind}.")
+            self.notes.append(
+                f"{column.name!r} is read as text: {column.first(odd)} is not a {kind}."
+            )
         return False
 
     def numbers(
-        self, sheet: Sheet, name: str, *, strict: bool = False, answers: bool = False
+        self,
+        sheet: Sheet,
+        name: str,
+        *,
+        strict: bool = False,
+        answers: bool = False,
+        known: bool = False,
     ) -> tuple[Array, str]:
         """Return a column that must hold numbers, as written, and its unit.
 
         With ``strict``, a spreadsheet error does not pass as an empty cell. With ``answers``,
-        yes and no count as 1 and 0.
+        yes and no count as 1 and 0. A ``known`` column held numbers in training, so (7) is no code.
         """
         if is_numeric(sheet.frame[name].dtype):
             return number_block(sheet, [name])[:, 0], ""
@@ -121,11 +147,15 @@ class CellReader:
             "is not a number like the others in this column. Correct it, or give it to --na if "
             "it means 'missing'.",
         )
+        if numbers.doubt is Doubt.MARKS or (numbers.doubt is Doubt.CODES and not known):
+            _refuse_marks(column, numbers)
         return self._finish_numbers(column, numbers), numbers.unit
 
     def _read_numbers(self, column: Column) -> Numbers:
         assumed = self._marks.get(column.name) or column.sheet.home(column.name).decimal
-        return read_numbers(column.cells, self.options.decimal, assumed)
+        numbers = read_numbers(column.cells, self.options.decimal, assumed)
+        is_settled = column.name in self._with_negatives
+        return replace(numbers, doubt=Doubt.NONE) if is_settled else numbers
 
     def _finish_numbers(self, column: Column, numbers: Numbers) -> Array:
         column.refuse(
@@ -136,6 +166,12 @@ class CellReader:
         column.refuse(np.isinf(numbers.values), "is infinite. Give a number, or leave it empty.")
         if numbers.mark:
             self._marks[column.name] = numbers.mark
+        if numbers.marked.any():
+            self._with_negatives.add(column.name)
+        if numbers.doubt is not Doubt.NONE:
+            self.notes.append(
+                f"In {column.name!r}, {column.first(numbers.marked)} is read as a negative number."
+            )
         if errors := [c for c in column.cells if isinstance(c, str) and c in SHEET_ERRORS]:
             self.notes.append(f"{column.name!r} holds {errors[0]}, which is read as missing.")
         return column.spread(numbers.values, np.nan)
@@ -166,6 +202,14 @@ class CellReader:
     def text(self, sheet: Sheet, name: str, *, code: bool = False) -> Any:
         """Return a column as text. As a ``code``, 007 equals 7, which a spreadsheet makes of it."""
         return _as_text(Column(sheet, name), code=code)
+
+
+def _refuse_marks(column: Column, numbers: Numbers, other_fix: str = "") -> None:
+    column.refuse(
+        numbers.marked,
+        f"could be a code, a grade or a footnote mark. {_IF_NEGATIVE} If it means 'missing', give "
+        f"it to --na.{other_fix}",
+    )
 
 
 def _as_text(column: Column, *, code: bool) -> Any:

@@ -124,7 +124,9 @@ def known_features(
         elif kinds[name] not in _NUMBERS:
             typed[name] = reader.text(sheet, source, code=kinds[name] == "code")
         elif name in spec.units or not is_numeric(dtypes[source]):
-            values, unit = reader.numbers(sheet, source, answers=kinds[name] == "fraction")
+            values, unit = reader.numbers(
+                sheet, source, answers=kinds[name] == "fraction", known=True
+            )
             trained = spec.units.get(name, "")
             typed[name] = _in_training_units(values, unit, trained, kinds[name], sheet, source)
     return _assemble(whole, sources, typed)

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from labeldist._base.errors import InputError, listing
 from labeldist.io.cells import ANSWERS, is_numeric
-from labeldist.io.numbers import is_missing, read_number
+from labeldist.io.negatives import Doubt
+from labeldist.io.numbers import is_missing, read_number, read_numbers
 from labeldist.io.sheet import Sheet
 from labeldist.io.spec import TableSpec
 from labeldist.targets.convert_cells import LISTS, cell_text, fold, unpack
@@ -41,9 +43,7 @@ def choose_layout(sheet: Sheet, columns: Sequence[str], spec: TableSpec) -> str:
     lists = [cell for cell in cells if isinstance(cell, LISTS)]
     texts = [cell_text(cell) for cell in cells]
     words = [
-        text
-        for text in texts
-        if read_number(text) is None and not (target == "binary" and text.lower() in ANSWERS)
+        text for text in _words(texts, sheet) if target != "binary" or text.lower() not in ANSWERS
     ]
     is_words = 2 * len(words) > len(texts) and not any(is_numeric(dtypes[n]) for n in columns)
 
@@ -74,6 +74,15 @@ def choose_layout(sheet: Sheet, columns: Sequence[str], spec: TableSpec) -> str:
         "what it is with --layout: votes (a row each, with --item), annotators (a column each), "
         "list or tags (in a cell), ranking, choices, best-worst, share or label."
     )
+
+
+def _words(texts: list[str], sheet: Sheet) -> list[str]:
+    """Return the texts that are no numbers, among them codes such as (1) and grades such as 2-."""
+    distinct = list(dict.fromkeys(texts))
+    numbers = read_numbers(distinct, None, sheet.decimal)
+    are_codes = numbers.doubt in (Doubt.CODES, Doubt.MARKS)
+    codes = set(compress(distinct, numbers.marked & are_codes))
+    return [text for text in texts if text in codes or read_number(text) is None]
 
 
 def _is_numbers(cell: Any) -> bool:

@@ -18,7 +18,7 @@ from labeldist.io.formats import read_sheets
 from labeldist.io.items import join, one_row_per_item
 from labeldist.io.layouts import read_labels
 from labeldist.io.names import Names
-from labeldist.io.numbers import PLAIN
+from labeldist.io.numbers import PLAIN, read_number
 from labeldist.io.restated import find_restated
 from labeldist.io.sheet import Request, Sheet
 from labeldist.io.spec import ReadOptions, TableSpec
@@ -344,12 +344,19 @@ def _blank_out(sheet: Sheet, marks: Sequence[str]) -> Sheet:
     sheet = sheet.unpacked()
     numbers = [float(mark) for mark in marks if PLAIN.fullmatch(mark)]
     keys, frame = set(map(label_key, marks)), sheet.frame.copy(deep=False)
+
+    def is_blank(text: str) -> bool:
+        reading = read_number(text) if numbers else None
+        return label_key(text) in keys or bool(
+            reading and reading.marked and reading.point in numbers
+        )
+
     for name, column in sheet.frame.items():
         if is_numeric(column.dtype):
             blank = column.isin(numbers).to_numpy()
         else:
             codes, cells = distinct(column)
-            blank = np.array([label_key(cell_text(cell)) in keys for cell in [*cells, ""]])[codes]
+            blank = np.array([is_blank(cell_text(cell)) for cell in [*cells, ""]])[codes]
         if blank.any():
             frame[name] = column.mask(blank)
     return replace(sheet, frame=frame)

@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,5 and 1 234,5 and 12% and $40 and n/a."""
+"""Numbers as people write them: 1,5 and 1 234,5 and 12% and $40 and (18.57) and n/a."""
 
 import re
 import unicodedata
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labeldist._base.types import Array
+from labeldist.io.negatives import Doubt, doubt, without_mark
 from labeldist.targets.convert_cells import cell_text
 
 MISSING: tuple[str, ...] = (
@@ -37,7 +38,7 @@ _WORDS |= {
 
 PLAIN = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _WRITTEN = re.compile(
-    r"(?P<sign>[-+]?)(?:(?P<currency>[$€£¥₹]) ?(?P<late_sign>-?))?"
+    r"(?:(?P<sign>[-+]) *)?(?:(?P<currency>[$€£¥₹]) *(?P<late_sign>-?))?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?(?:\.(?![^\W\d_]))?)"  # 1.png is no number
     r"(?P<exponent>[eE][-+]?\d+)?"
     r" ?(?P<unit>[%$€£¥₹]|(?:°|[^\W\d_])(?:[^\W\d_]|/){0,9})?"
@@ -45,6 +46,8 @@ _WRITTEN = re.compile(
 _WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}([,' ]\d{3})+)(\.\d*)?")
 _WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d+)?")
 _THOUSANDS_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+_NO_MONEY = re.compile(r"[$€£¥₹] *-|- *[$€£¥₹]")  # zero in a spreadsheet's accounting format
+_TO_ASCII = str.maketrans("−–‒‐’", "----'")
 _LONGEST = 400
 
 
@@ -54,6 +57,8 @@ class Reading(NamedTuple):
     point: float | None
     comma: float | None
     unit: str = ""
+    marked: bool = False
+    """Whether brackets or a trailing minus make it negative, which only its column can confirm."""
 
 
 def is_missing(text: str) -> bool:
@@ -72,12 +77,15 @@ def read_number(text: str) -> Reading | None:
         whole = float(text.replace(".", "")) if _THOUSANDS_POINT.fullmatch(text) else None
         return Reading(value, whole)
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("’", "'")
+        text = unicodedata.normalize("NFKC", text).translate(_TO_ASCII)
     if (word := _WORDS.get(text.casefold())) is not None:
         return Reading(word, word)
-    if not (parts := _WRITTEN.fullmatch(text)):
+    if _NO_MONEY.fullmatch(text):
+        return Reading(0.0, 0.0, text.strip("- "))
+    unmarked = without_mark(text) if "(" in text or "-" in text else None
+    if not (parts := _WRITTEN.fullmatch(unmarked or text)):
         return None
-    sign, digits = parts["late_sign"] or parts["sign"], parts["digits"]
+    sign, digits = "-" if unmarked else parts["late_sign"] or parts["sign"] or "", parts["digits"]
 
     def read_with(form: re.Pattern[str], mark: str) -> float | None:
         if not form.fullmatch(digits):
@@ -88,12 +96,14 @@ def read_number(text: str) -> Reading | None:
     point, comma = read_with(_WITH_POINT, "."), read_with(_WITH_COMMA, ",")
     if point is None and comma is None:
         return None
-    return Reading(point, comma, (parts["currency"] or "") + (parts["unit"] or ""))
+    return Reading(point, comma, (parts["currency"] or "") + (parts["unit"] or ""), bool(unmarked))
 
 
 def marks_shown(readings: Iterable[Reading]) -> set[str]:
     """Return the decimal marks that some of these cells leave no doubt of."""
-    return {"." if comma is None else "," for point, comma, _ in readings if None in (point, comma)}
+    return {
+        "." if comma is None else "," for point, comma, *_ in readings if None in (point, comma)
+    }
 
 
 def file_decimal(columns: Iterable[Iterable[str]], usual: str | None) -> str | None:
@@ -101,8 +111,10 @@ def file_decimal(columns: Iterable[Iterable[str]], usual: str | None) -> str | N
     marks: set[str] = set()
     for cells in columns:
         readings = [read_number(cell) for cell in set(cells) if not is_missing(cell)]
-        if all(readings):
-            marks |= marks_shown(filter(None, readings))
+        found = list(filter(None, readings))
+        # Brackets throughout may hold pairs, as in (3,4).
+        if len(found) == len(readings) and not all(r.marked and not r.unit for r in found):
+            marks |= marks_shown(found)
     return usual if not marks else marks.pop() if len(marks) == 1 else None
 
 
@@ -118,12 +130,15 @@ class Numbers:
     unit: str
     mark: str | None
     """The decimal mark that the column showed."""
+    marked: Array
+    """Cells such as (7) and 7-, whose ``values`` are negative."""
+    doubt: Doubt
 
 
 def read_numbers(cells: Sequence[Any], stated: str | None, assumed: str | None) -> Numbers:
     """Read distinct cells. A ``stated`` decimal mark binds; an ``assumed`` one settles doubt."""
     values = np.full(len(cells), np.nan)
-    odd, ambiguous = np.zeros((2, len(cells)), dtype=bool)
+    odd, ambiguous, marked = np.zeros((3, len(cells)), dtype=bool)
     readings: dict[int, Reading] = {}
     for at, cell in enumerate(cells):
         if isinstance(cell, Number) and not isinstance(cell, complex):
@@ -139,7 +154,8 @@ def read_numbers(cells: Sequence[Any], stated: str | None, assumed: str | None) 
     shown = marks_shown(readings.values())
     own = next(iter(shown)) if len(shown) == 1 else None
     mark = stated or own or (None if shown else assumed)
-    for at, (point, comma, its_unit) in readings.items():
+    for at, (point, comma, its_unit, is_marked) in readings.items():
+        marked[at] = is_marked
         value = comma if mark == "," else point
         if value is None and not stated:
             value = point if comma is None else comma
@@ -148,4 +164,10 @@ def read_numbers(cells: Sequence[Any], stated: str | None, assumed: str | None) 
         else:
             values[at] = value
             ambiguous[at] = mark is None and None not in (point, comma) and point != comma
-    return Numbers(values, odd, ambiguous, unit, own)
+    found = Doubt.NONE
+    if marked.any():
+        plain = values[~(marked | np.isnan(values))].tolist()
+        found = doubt(
+            [cell_text(cells[at]) for at in np.flatnonzero(marked)], plain, stated or assumed
+        )
+    return Numbers(values, odd, ambiguous, unit, own, marked, found)

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import math
 import shutil
 import sys
 import zlib
@@ -63,9 +64,11 @@ class Source:
         sample = self.survey.sample
         name = self.stated_encoding
         if name is None:
-            match = charset_normalizer.from_bytes(
-                sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-            ).best()
+            matches = charset_normalizer.from_bytes(
+                sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf
+            )
+            # Its ranking expects prose: among digits, it takes UTF-8's "−" for the letters "âˆ’".
+            match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)
             if match is None:
                 raise InputError(
                     f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, "

@@ -107,6 +107,11 @@ def _is_value(cell: str) -> bool:
     return read_number(cell) is not None or date_parts(cell) is not None
 
 
+def _is_caption(cell: str, below: Sequence[str]) -> bool:
+    """Say whether a cell such as (2) or (1,000 t) numbers its column or gives its unit."""
+    return cell[0] == "(" and not re.search(r"[.,]\d\d?\b", cell) and "(" not in "".join(below)
+
+
 def _continues_header(grid: Grid, at: int) -> bool:
     """Say whether a row has words, such as units, over every column of numbers or dates."""
     row, words, typed, like_data = grid[at], [], 0, False
@@ -115,7 +120,7 @@ def _continues_header(grid: Grid, at: int) -> bool:
     for column, cell in enumerate(row):
         below = [other[column] for other in grid[at + 1 : at + 30] if not is_missing(other[column])]
         if below and all(map(_is_value, below[1:] or below)):
-            if _is_value(cell):
+            if _is_value(cell) and not _is_caption(cell, below):
                 return False
             typed += 1
             words += [] if is_missing(cell) else [cell]
