@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labeldist._base.types import Array, Tensor
-from labeldist._math.arrays import namespace
+from labeldist._math.arrays import namespace, row_blocks
 from labeldist._math.simplex import entropy, row_sums, softmax, softmax_parts
 from labeldist.objectives.objective import Loss
 from labeldist.targets.annotations import Annotations
@@ -23,11 +23,13 @@ class KullbackLeibler(Loss):
 
     def targets(self, annotations: Annotations) -> tuple[Array, ...]:
         shares, hidden = annotations.shares, annotations.hidden
+        blocks = row_blocks(len(shares), annotations.n_labels, 1 << 16)
+        least = np.concatenate([entropy(shares[rows]) for rows in blocks])
         if hidden is None:
-            return shares, entropy(shares)
+            return shares, least
         rest = np.nan_to_num(annotations.rest)[:, None]
         left_out = hidden & np.isnan(annotations.rest)[:, None]
-        return shares, entropy(shares) + entropy(rest), left_out, hidden, rest
+        return shares, least + entropy(rest), left_out, hidden, rest
 
     def value_and_gradient(
         self,

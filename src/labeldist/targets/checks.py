@@ -177,20 +177,22 @@ def _reaches_total(known: Array, sums: Array, total: int) -> Array:
 
 
 def check_counts(cells: Cells) -> Array:
-    cells.refuse(
-        _in_blocks(lambda counts: np.abs(counts - np.rint(counts)) > _SLACK, cells.values),
-        " is not a whole number of votes",
-        "Weighted votes are target='scores'.",
-        stated="counts",
-    )
+    counts = cells.values
+    if _in_blocks(lambda part: part != np.rint(part), counts).any():
+        counts = np.rint(np.fmax(counts, 0))  # an empty cell has no votes
+        cells.refuse(
+            np.abs(cells.values - counts) > _SLACK,
+            " is not a whole number of votes",
+            "Weighted votes are target='scores'.",
+            stated="counts",
+        )
     if len(cells.values) >= 20 and cells.values.shape[1] > 2 and _all_places(cells.values, 1):
         warnings.warn(
             f"Every row holds each of 1 to {cells.values.shape[1]} once. Read as votes, the "
             "largest number is the best. If these are ranks, use target='ranks' (--target ranks).",
             stacklevel=2,
         )
-    counts = np.fmax(cells.values, 0)
-    return np.rint(counts, out=counts)
+    return counts
 
 
 def check_binary(cells: Cells) -> Array:
