@@ -12,6 +12,8 @@ from sklearn.model_selection import train_test_split
 
 import labeldist as ld
 from benchmarks.harness import Options, peak_megabytes, print_table, run_peer, timed
+from benchmarks.sweep_cases import Shape, generate
+from labeldist._math.simplex import entropy
 from labeldist.models.baseline import TrainingMean
 
 PAPER_SETTINGS = {"n_components": 3, "n_samples": 20, "alpha": 3e-5, "standardize": False}
@@ -19,7 +21,7 @@ MEASURES = (ld.metrics.chebyshev, ld.metrics.canberra, ld.metrics.cosine, ld.met
 
 
 def run(options: Options) -> None:
-    for case in (paper, authors, maxent, defaults, rankings):
+    for case in (paper, authors, maxent, defaults, rankings, binary, vowels):
         if options.wants(case.__name__):
             case(options)
 
@@ -158,3 +160,39 @@ def rankings(options: Options) -> None:
         models = TrainingMean(target="ranks"), ld.MaxEnt(target="ranks"), ld.DRAM(target="ranks")
         rows.append([path.stem, *(model.fit(X, y).score(X_test, y_test) for model in models)])
     print_table("Held-out rho on rankings", ["data", "mean ranking", "MaxEnt", "DRAM"], rows)
+
+
+def binary(_: Options) -> None:
+    """The same words with 0/1 labels, which are sharper than their truth, and with votes."""
+    rows = []
+    for target in ("binary", "counts"):
+        data = generate(Shape(5000, 100_000, 10, target, is_sparse=True))
+        tags = ld.targets.Annotations.parse(ld.targets.to_binary(data.truth), "binary").expected
+        for name, settings in {
+            "default": {},
+            "fixed": {"alpha": 1e-4, "standardize": False},
+        }.items():
+            model = ld.MaxEnt(target=target, **settings)
+            seconds = timed(partial(model.fit, data.X, data.y))[1]
+            predicted = model.predict(data.X_test)
+            losses = ld.metrics.kl(data.truth, predicted), ld.metrics.kl(tags, predicted)
+            rows.append(
+                [target, name, seconds, *losses, ld.metrics.spearman(data.truth, predicted)]
+            )
+    header = ["from", "settings", "seconds", "KL to the truth", "KL to the 0/1 labels", "rho"]
+    print_table("MaxEnt on 5,000 × 100,000 sparse", header, rows)
+
+
+def vowels(options: Options) -> None:
+    table = pd.read_csv(options.data / "vowels" / "vowels.csv")
+    votes, tested = table.filter(like="votes_"), table["speaker"].str[1:].astype(int) % 3 == 0
+    X = table.drop(columns=[*votes, "speaker", "token", "intended"])
+    X, truth = ld.TableEncoder().fit(X[~tested]).transform(X), votes[tested].to_numpy()
+    rows = [["the votes", None, entropy(truth / truth.sum(axis=1, keepdims=True)).mean()]]
+    for model in (ld.MaxEnt(), ld.DRAM(), ld.DRAM(link="log"), ld.DRAM(n_components=1)):
+        name = repr(model)
+        model.set_params(target="counts")
+        model.fit(X[~tested], votes[~tested], groups=table["speaker"][~tested])
+        spread = entropy(model.predict(X[tested])).mean()
+        rows.append([name, -model.score(X[tested], votes[tested]), spread])
+    print_table("Vowels of new speakers", ["model", "KL", "mean entropy"], rows)
