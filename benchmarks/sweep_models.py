@@ -14,7 +14,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
@@ -26,6 +26,7 @@ from labeldist._math.simplex import normalize, softmax
 SHAPES = [
     Shape(200, 10, 2, "distribution"),
     Shape(2000, 30, 200, "counts"),
+    Shape(7000, 25, 4, "counts"),
     Shape(20_000, 40, 10, "ranks"),
     Shape(5000, 100_000, 10, "binary", is_sparse=True),
     Shape(100_000, 10, 2, "scores"),
@@ -90,7 +91,11 @@ def boosting(data: Data) -> Predict:
 
 
 def neighbors(data: Data) -> Predict:
-    return KNeighborsRegressor(50, weights="distance").fit(data.X, data.shares).predict
+    """The number of neighbours is chosen on a fifth of the rows, or on 2,000."""
+    held, grid = min(len(data.y) // 5, 2000), {"n_neighbors": [3, 8, 20, 50, 120]}
+    split = ShuffleSplit(1, test_size=held, random_state=0)
+    model = GridSearchCV(KNeighborsRegressor(weights="distance"), grid, cv=split)
+    return model.fit(data.X, data.shares).predict
 
 
 ESTIMATORS: dict[str, tuple[Callable[..., Any], Callable[[Data], Predict] | None]] = {
@@ -100,6 +105,7 @@ ESTIMATORS: dict[str, tuple[Callable[..., Any], Callable[[Data], Predict] | None
     "KernelLDL": (ld.KernelLDL, kernel_ridge),
     "ForestLDL": (ld.ForestLDL, extra_trees),
     "BoostedLDL": (ld.BoostedLDL, boosting),
+    "BoostedLDL, rate 0.3": (partial(ld.BoostedLDL, learning_rate=0.3), None),
     "NeighborsLDL": (ld.NeighborsLDL, neighbors),
     "AutoLDL": (ld.AutoLDL, None),
 }
@@ -107,7 +113,9 @@ ESTIMATORS: dict[str, tuple[Callable[..., Any], Callable[[Data], Predict] | None
 
 def estimators(options: Options) -> None:
     for shape in SHAPES:
-        suited, cap = (ESTIMATORS, CAP_SECONDS) if shape.rows < 10**6 else (ON_A_MILLION, 90)
+        suited, cap = (
+            (ESTIMATORS, CAP_SECONDS) if shape.rows < 10**6 else (ON_A_MILLION, 2 * CAP_SECONDS)
+        )
         names = [name for name in suited if options.wants(f"estimators {name}: {shape}")]
         if not names:
             continue

@@ -16,8 +16,8 @@ from labeldist.models.boosting import usual_bins, usual_depth
 from labeldist.models.forest import TreeSize
 from labeldist.models.kernel import METRIC_ROWS, tuning_rows
 
-_LEAST_ALLOWANCE = 1.5
-_GROWS_SLOWLY_AFTER = 20.0
+_LEAST_ALLOWANCE = 1.0
+_GROWS_SLOWLY_AFTER = 8.0
 _TUNING_TRIALS = 10
 
 
@@ -40,12 +40,12 @@ class Costs:
 
     @property
     def allowance(self) -> float:
-        """Two to three times what a plain forest of 200 trees takes, and less on large data."""
+        """About 1.5 times what 200 of scikit-learn's extra trees take, and less on large data."""
         width = (
             min(self.filled + 0.043 * self.q, 90 + self.filled / 2) if self.is_sparse else self.q
         )
         level = 0.3 * width * (7.5 + 0.12 * self.m) + 4.7 * self.m + 20
-        seconds = max(2.4 * 200 * self.n * math.log2(self.n) * level * 1e-9, _LEAST_ALLOWANCE)
+        seconds = max(1.4 * 200 * self.n * math.log2(self.n) * level * 1e-9, _LEAST_ALLOWANCE)
         return min(seconds, math.sqrt(seconds * _GROWS_SLOWLY_AFTER))
 
     @property
@@ -55,8 +55,8 @@ class Costs:
     @property
     def linear(self) -> float:
         row = (self.filled / (1 if self.is_sparse else 5) + 20) * self.m
-        tuning = min(self.n, 50_000) * row * (2e-7 if self.n < 10_000 else 6e-8)
-        return 0.04 + tuning + self.n * row * 2e-8 + self.q * self.m * 4e-6
+        tuning = min(self.n, 50_000) * row * (6e-8 if self.n < 10_000 else 2e-8)
+        return 0.03 + tuning + self.n * row * 1e-8 + self.q * self.m * 8e-7
 
     @property
     def essentials(self) -> float:
@@ -64,26 +64,25 @@ class Costs:
         return self.preparation + self.linear + self.blend(min(self.n, 6000))
 
     def blend(self, n_tested: int) -> float:
-        return 0.03 + n_tested * (self.m + 3) * 4e-6
+        return 0.02 + n_tested * (self.m + 3) * 2e-6
 
     def neighbors(self, n_tested: int) -> float:
-        return 0.01 + n_tested * (self.n * self._pair + 2e-5 + self.m * 5e-7)
+        return 0.004 + n_tested * (self.n * self._pair / 2 + 6e-6 + self.m * 2e-7)
 
     @property
     def tree(self) -> float:
         size = TreeSize.usual(self.n, self.q, self.m, self.is_sparse)
-        tried = 0.4 * size.features + 2
-        if self.is_sparse:
-            return 6e-4 + self.n * (4 + self.filled * tried / self.q) * 1.5e-6
-        levels = math.log2(self.n / size.leaf)
-        split = (4.5 + 0.65 * min(self.m, 8)) * (1 + math.log10(max(self.n / 10_000, 1)))
-        return 6e-4 + self.n * (levels * tried * split * 9e-10 + self.m * 3e-8)
+        levels = math.log2(max(size.rows / size.leaf, 2)) * (2.7 if self.is_sparse else 1)
+        row = levels * (30 + 0.46 * size.features) + 3 * self.m
+        return 1e-4 + (size.rows * row + 10 * self.n) * 1e-9
 
     def boosting_round(self, all_bins: int) -> float:
         """``all_bins`` is the number of bins over all features."""
-        depth, cells = usual_depth(self.n), self.n * self.filled
-        label = cells * depth * 4e-10 + 2**depth * all_bins * 4e-9 + self.n * 7e-8
-        return 3e-4 + self.m * label
+        depth = usual_depth(self.n)
+        row = 0.5 * self.filled * depth + 100 + 7 * self.m
+        return 1e-4 + (self.n * row + 2.5 * 2**depth * all_bins) * (
+            1.6e-9 if self.is_sparse else 1e-9
+        )
 
     @property
     def kernel_tuning(self) -> float:
@@ -96,7 +95,7 @@ class Costs:
 
     def low_rank_kernel(self, n_landmarks: int) -> float:
         row = n_landmarks * (2 * self._pair + 8e-9) + (n_landmarks + 3 * self.m) ** 2 * 2.2e-11
-        return self.n * row + n_landmarks**3 * 6e-10
+        return 0.5 * self.n * row + n_landmarks**3 * 3e-10
 
     def metric(self, *, diagonal: bool) -> float:
         """One round on one sample of the rows."""

@@ -89,11 +89,11 @@ class Plan:
         total, purse = self.purse.left, self.purse
         # Shares of the whole for the kernel and the forest; then shares of what is left.
         if self.costs.is_sparse:
-            kernel, forest, boosting, directions = 0.35, 0.2, 1.0, 1.0
+            kernel, forest, boosting, directions = 0.4, 0.25, 1.0, 1.0
         elif self.costs.n >= _BOOSTS_FIRST_FROM:
-            kernel, forest, boosting, directions = 0.3, 0.2, 0.5, 0.5
+            kernel, forest, boosting, directions = 0.3, 0.15, 0.5, 0.5
         else:
-            kernel, forest, boosting, directions = 0.5, 0.35, 0.0, 1.0
+            kernel, forest, boosting, directions = 0.6, 0.25, 0.0, 1.0
         choices: list[Callable[[], Step | None]] = [
             lambda: self._kernel(kernel * total),
             lambda: self._forest(forest * total),
@@ -164,7 +164,7 @@ class Plan:
 
     def _forest(self, seconds: float) -> Step | None:
         costs = self._thinned(lambda costs: 50 * costs.tree <= seconds)
-        n_trees = int(min(seconds / costs.tree, 400)) // TREES_A_ROUND * TREES_A_ROUND
+        n_trees = int(min(seconds / costs.tree, 250)) // TREES_A_ROUND * TREES_A_ROUND
         if n_trees < 4 * TREES_A_ROUND:
             return None
         learner = ForestLDL(n_trees=n_trees, ordered=self.ordered, calibrate=False)
@@ -174,7 +174,8 @@ class Plan:
         needed = self.costs.neighbors(len(self.lesson.tested))
         if needed > seconds or self.costs.n > _MOST_NEIGHBOR_ROWS:  # slow to predict from
             return None
-        return Step("neighbours", NeighborsLDL(), needed)
+        # The blend gains most from a few near copies, even where more neighbours do better alone.
+        return Step("neighbours", NeighborsLDL(n_neighbors=4), needed)
 
     def _boosting(self, seconds: float) -> Step | None:
         if seconds <= 0:
