@@ -12,6 +12,7 @@ import numpy as np
 import labeldist
 from labeldist._base.errors import InputError
 from labeldist._base.files import PathLike, replacing
+from labeldist._base.memory import no_garbage_collection
 from labeldist._base.storable import NAME_BY_CLASS
 from labeldist._base.types import Array
 from labeldist.store.schema import describe, rebuild
@@ -34,6 +35,7 @@ _DAMAGE = (
 )
 
 
+@no_garbage_collection()
 def save(model: Any, path: PathLike) -> None:
     """Write a fitted model to ``path``, whole or not at all."""
     if not getattr(model, "__sklearn_is_fitted__", lambda: True)():
@@ -56,6 +58,7 @@ def save(model: Any, path: PathLike) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
+@no_garbage_collection()
 def load(path: PathLike) -> Any:
     """Read a model that :func:`save` or ``labeldist fit`` wrote, in any release so far."""
     with open(path, "rb") as file:

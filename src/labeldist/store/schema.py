@@ -7,8 +7,9 @@ it. Only classes registered with ``storable`` are ever built.
 import dataclasses
 import math
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,8 @@ from labeldist._base.types import Array
 storable("pipeline")(Pipeline)
 
 # Where storable classes live, the commonest first.
-_PACKAGES = ("models", "workflow", "features", "io", "uncertainty", "auto", "published")
-_MORE_PACKAGES = ("enhance", "objectives", "solvers", "targets", "_math", "theory")
+_PACKAGES = ("models", "workflow", "features", "uncertainty", "auto", "published")
+_MORE_PACKAGES = ("enhance", "objectives", "solvers", "targets", "_math", "theory", "io")
 # Generators and splitters matter only while fitting; the setting returns to its default.
 _PLAIN_ONLY = ("random_state", "cv")
 _SPARSE_PARTS = ("data", "indices", "indptr")
@@ -41,11 +42,12 @@ def describe(value: Any, arrays: dict[str, Array]) -> Any:
     if type(value) in NAME_BY_CLASS:
         return _describe_object(value, arrays)
     if type(value) is list:
-        return [describe(item, arrays) for item in value]
+        return value if _all_text(value) else [describe(item, arrays) for item in value]
     if type(value) is tuple:
         return {"type": "tuple", "items": describe(list(value), arrays)}
     if type(value) is dict:
-        return {"type": "dict", "items": [describe(list(pair), arrays) for pair in value.items()]}
+        keys, values = (describe(list(part), arrays) for part in (value, value.values()))
+        return {"type": "dict", "items": list(map(list, zip(keys, values, strict=True)))}
     if isinstance(value, np.ndarray) and value.dtype == object:
         items = describe(value.ravel().tolist(), arrays)
         return {"type": "cells", "shape": list(value.shape), "items": items}
@@ -62,6 +64,11 @@ def describe(value: Any, arrays: dict[str, Array]) -> Any:
         "own models and steps. Replace that part, or save the model with pickle and accept that "
         "loading it runs code."
     )
+
+
+def _all_text(items: Iterable[Any]) -> bool:
+    """Names need no visit one by one, and a wide table has 100,000 of them."""
+    return set(map(type, items)) <= {str}
 
 
 def _describe_object(value: Any, arrays: dict[str, Array]) -> dict[str, Any]:
@@ -94,7 +101,7 @@ def rebuild(node: Any, read_array: Callable[[str], Array]) -> Any:
 
     def build(node: Any) -> Any:
         if isinstance(node, list):
-            return [build(item) for item in node]
+            return node if _all_text(node) else [build(item) for item in node]
         if not isinstance(node, dict):
             return node
         match node["type"]:
@@ -103,7 +110,8 @@ def rebuild(node: Any, read_array: Callable[[str], Array]) -> Any:
             case "tuple":
                 return tuple(build(node["items"]))
             case "dict":
-                return dict(build(node["items"]))
+                pairs = node["items"]
+                return dict(pairs if _all_text(chain.from_iterable(pairs)) else build(pairs))
             case "cells":
                 return np.fromiter(build(node["items"]), dtype=object).reshape(node["shape"])
             case "array" if node["file"] not in seen:  # a repeat could multiply the memory

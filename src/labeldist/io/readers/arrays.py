@@ -16,7 +16,7 @@ from labeldist.io.limits import check_archive, check_shape
 from labeldist.io.sheet import Request, Sheet, numbered
 from labeldist.io.source import Source
 from labeldist.io.spec import TableSpec
-from labeldist.targets.convert_cells import fold
+from labeldist.targets.convert_cells import fold, fold_all
 
 MOST_DENSE_CELLS = 50_000_000
 _FEATURE_KEYS = ("features", "feature", "x", "data", "fea", "inputs", "embeddings")
@@ -89,7 +89,9 @@ def matrix_sheet(name: str, arrays: Mapping[str, Any], request: Request) -> Shee
     label_keys = (_BINARY_KEYS if request.target == "binary" else ()) + _SHARE_KEYS + _BINARY_KEYS
     features = next((plain[key] for key in _FEATURE_KEYS if key in plain), None)
     labels = next((plain[key] for key in label_keys if key in plain), None)
-    asked = [key for wanted in request.wanted for key in arrays if fold(key) == fold(wanted)]
+    folded = {key: fold(key) for key in arrays}
+    wanted = filter(set(folded.values()).__contains__, fold_all(request.wanted))
+    asked = [key for name in wanted for key in arrays if folded[key] == name]
     lead = asked[0] if asked and not (features and labels in asked) else features or labels
     lead = lead or next(iter(arrays))
     n = _as_rows(arrays[lead], None).shape[0]

@@ -1,10 +1,8 @@
 """JSON and JSON Lines. A nested field becomes a column named by its path, such as text.title."""
 
-import gc
 import json
 import struct
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from operator import itemgetter
@@ -15,6 +13,7 @@ import orjson
 import pandas as pd
 
 from labeldist._base.errors import InputError
+from labeldist._base.memory import no_garbage_collection
 from labeldist.io.limits import MAX_NESTING, MAX_SHEET_CELLS, check_shape
 from labeldist.io.names import Names
 from labeldist.io.numbers import file_decimal
@@ -41,23 +40,11 @@ def read_json(source: Source, request: Request) -> Iterator[Sheet]:
         for first in lines:
             yield columns.sheet(islice(chain([first], lines), size), "line")
         return
-    with source.text() as text, _no_garbage_collection():
+    with source.text() as text, no_garbage_collection():
         records = _records(_parse(text.read(), source.name, 1), request.wanted)
         sheet = columns.sheet(enumerate(records, 1), "record")
         del records
     yield sheet
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """A document has no cycles, and looking for them as it grows would triple the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _has_a_record_per_line(source: Source) -> bool:
