@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.linalg import solve_triangular
+from scipy.linalg import cholesky, solve_triangular
 from sklearn.base import clone
 
 from labeldist._base import progress
@@ -88,8 +88,11 @@ def _given_first(covariance: Array, k: int) -> Array:
     """Return the covariance of the later rows, once the first k are seen with noise."""
     if not k:
         return covariance
-    lower = np.linalg.cholesky(covariance[:k, :k] + _NOISE * np.eye(k, dtype=covariance.dtype))
-    explained = solve_triangular(lower, covariance[:k, k:], lower=True)
+    seen = covariance[:k, :k].copy()
+    seen.flat[:: k + 1] += _NOISE
+    # Both blocks are passed transposed, in LAPACK's order. NumPy would factor in double precision.
+    lower = cholesky(seen.T, lower=True, overwrite_a=True, check_finite=False)
+    explained = solve_triangular(lower, covariance[k:, :k].T, lower=True, check_finite=False)
     return covariance[k:, k:] - explained.T @ explained
 
 

@@ -10,9 +10,11 @@ from scipy import sparse
 
 from labeldist._base import progress
 from labeldist._base.errors import InputError, check_number
-from labeldist._base.frames import as_frame
+from labeldist._base.frames import as_frame, is_sparse_frame
+from labeldist._base.sparse_columns import SparseColumns
 from labeldist._base.types import Array, TableLike
 from labeldist._math.arrays import row_blocks
+from labeldist.auto.donors import Runs
 from labeldist.metrics.scoring import final_model
 from labeldist.models.inputs import as_matrix
 from labeldist.targets.annotations import Annotations
@@ -21,6 +23,7 @@ LOSS_COLUMN = "rise in KL"
 _MOST_ROWS = 2000
 _SHORTLIST = 25
 _FEWEST_SWAPS = 3
+_USUAL_SWAPS = (4000, 16_000)
 
 
 def importance(
@@ -29,7 +32,7 @@ def importance(
     y: TableLike = None,
     *,
     target: str | None = None,
-    n_swaps: int = 16_000,
+    n_swaps: int | None = None,
     random_state: Any = 0,
 ) -> pd.DataFrame:
     """Give rows another row's value of one feature, and measure how far the prediction moves.
@@ -40,9 +43,11 @@ def importance(
     runs from −1, where a share always falls as the feature rises, to 1; it is NaN for text.
 
     About ``n_swaps`` changed rows are predicted. Half cover all features, with at least 3 each;
-    the rest go to the 25 that then seem strongest.
+    the rest go to the 25 that then seem strongest. By default there are two for each cell of
+    ``X``, but from 4,000 to 16,000.
     """
-    check_number("n_swaps", n_swaps, 1, whole=True)
+    if n_swaps is not None:
+        check_number("n_swaps", n_swaps, 1, whole=True)
     rng, final = np.random.default_rng(random_state), final_model(model)
     table = _Table.of(X)
     rows = np.arange(table.n_rows)
@@ -61,7 +66,8 @@ def importance(
     before = np.asarray(model.predict(table.as_given(table.cells)))
     tally = _Tally(model, table, before, None if truth is None else truth.view(rows), rng)
 
-    rates = table.change_rates()
+    n_swaps = n_swaps or int(np.clip(2 * len(rows) * len(table.names), *_USUAL_SWAPS))
+    rates = table.runs.change_rates()
     tally.add(np.where(rates > 0, _FEWEST_SWAPS + rates * n_swaps / 2 // (rates.sum() or 1), 0))
     strongest = np.argsort(-rates * tally.means("size").sum(axis=1), kind="stable")[:_SHORTLIST]
     counts = np.zeros(len(rates))
@@ -87,14 +93,16 @@ class _Table:
 
     @classmethod
     def of(cls, X: TableLike) -> "_Table":
+        if isinstance(X, SparseColumns):
+            return cls(as_matrix(X), X.columns, False)
         frame = as_frame(X)
         if frame is None:
             matrix = as_matrix(X)
             return cls(matrix, pd.RangeIndex(matrix.shape[1]), False)
-        types = set(frame.dtypes)
-        if types and all(isinstance(dtype, pd.SparseDtype) for dtype in types):
-            return cls(as_matrix(frame.sparse.to_coo()), frame.columns, False)
-        return cls(frame.to_numpy() if types == {np.dtype(float)} else frame, frame.columns, True)
+        if is_sparse_frame(frame):
+            return cls(as_matrix(frame), frame.columns, False)
+        is_plain = set(frame.dtypes) == {np.dtype(float)}
+        return cls(frame.to_numpy() if is_plain else frame, frame.columns, True)
 
     @property
     def n_rows(self) -> int:
@@ -110,24 +118,8 @@ class _Table:
         return cells
 
     @cached_property
-    def _by_column(self) -> Any:
-        return sparse.csc_array(self.cells) if sparse.issparse(self.cells) else self.cells
-
-    def column(self, place: int) -> Any:
-        cells = self._by_column
-        if not isinstance(cells, sparse.csc_array):
-            return cells.iloc[:, place] if isinstance(cells, pd.DataFrame) else cells[:, place]
-        stored, values = slice(*cells.indptr[place : place + 2]), np.zeros(self.n_rows)
-        values[cells.indices[stored]] = cells.data[stored]
-        return values
-
-    def codes(self, place: int) -> Array:
-        return pd.factorize(self.column(place), use_na_sentinel=False)[0]
-
-    def change_rates(self) -> Array:
-        """The chance, for each column, that two rows drawn at random differ in it."""
-        shares = (np.bincount(self.codes(j)) / self.n_rows for j in range(len(self.names)))
-        return np.array([1 - share @ share for share in shares])
+    def runs(self) -> Runs:
+        return Runs.of(self.cells)
 
     def swapped(self, rows: Array, donors: Array, columns: Array) -> tuple[TableLike, Array]:
         """Give each row its donor's value in one column. Also return the change in that number."""
@@ -164,6 +156,7 @@ class _Tally:
     ) -> None:
         self._model, self._table, self._before, self._truth = model, table, before, truth
         self._rng, self._counts = rng, np.zeros(len(table.names))
+        self._loss_before = np.zeros(table.n_rows) if truth is None else truth.loss(before)
         shape = (len(table.names), before.shape[1])
         self._sums = {name: np.zeros(shape) for name in ("size", "trend", "loss")}
 
@@ -174,31 +167,20 @@ class _Tally:
         counts, table = counts.astype(int), self._table
         if not counts.any():
             return
-        columns = np.repeat(np.arange(len(counts)), counts)
-        pairs = [self._differing(table.codes(int(j)), counts[j]) for j in np.flatnonzero(counts)]
-        rows, donors = np.hstack(pairs)
-        blocks = list(row_blocks(len(rows), max(table.cells.size // table.n_rows, 500), 1 << 22))
+        columns, rows, donors = table.runs.draw(counts, self._rng)
+        width = max(table.cells.size // table.n_rows, 500, 30 * self._before.shape[1])
+        blocks = list(row_blocks(len(rows), width, 1 << 22))
         with progress.task("Swapping features, batch", len(blocks)) as advance:
             for block in blocks:
                 changed, steps = table.swapped(rows[block], donors[block], columns[block])
-                after, before = np.asarray(self._model.predict(changed)), self._before[rows[block]]
-                moves = after - before
+                after = np.asarray(self._model.predict(changed))
+                moves = after - self._before[rows[block]]
                 found = {"size": np.abs(moves), "trend": moves * np.sign(steps)[:, None]}
                 if self._truth is not None:
-                    truth = self._truth.view(rows[block])
-                    found["loss"] = (truth.loss(after) - truth.loss(before))[:, None]
+                    loss = self._truth.view(rows[block]).loss(after)
+                    found["loss"] = (loss - self._loss_before[rows[block]])[:, None]
+                changed_columns, starts = np.unique(columns[block], return_index=True)
                 for name, values in found.items():
-                    np.add.at(self._sums[name], columns[block], values)
+                    self._sums[name][changed_columns] += np.add.reduceat(values, starts)
                 advance()
         self._counts += counts
-
-    def _differing(self, codes: Array, count: int) -> Array:
-        """Draw pairs of rows evenly from those whose codes differ: 2 × count."""
-        sizes, order = np.bincount(codes), np.argsort(codes, kind="stable")
-        others = len(codes) - sizes[codes]
-        rows = np.searchsorted(
-            np.cumsum(others), self._rng.integers(others.sum(), size=count), "right"
-        )
-        place, own = self._rng.integers(others[rows]), codes[rows]
-        skipped = place >= (np.cumsum(sizes) - sizes)[own]
-        return np.stack([rows, order[place + skipped * sizes[own]]])
