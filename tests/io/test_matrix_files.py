@@ -41,6 +41,32 @@ def test_commands_hand_a_sparse_matrix_to_the_model(by_command, large, save, mon
     assert_allclose(pd.read_csv(out), expected.predict(X), atol=1e-6)
 
 
+def test_the_other_commands_treat_a_large_sparse_matrix_as_a_small_one(save, monkeypatch, capsys):
+    data, model = save(mat(X=X, y=Y, logical=Y > 0.3), "t.mat"), save("", "m.ldist")
+    ld.save(ld.MaxEnt(alpha=0.01).fit(X, Y), model)
+    commands = [
+        ["suggest", model, data, "-n", "5", "--annotated", save(mat(X=X[:9], y=Y[:9]), "k.mat")],
+        ["suggest", model, data, "-n", "5", "--wrong"],
+        ["enhance", data, "--target", "binary"],
+    ]
+
+    def tables():
+        for words in commands:
+            assert not main(words)
+            yield pd.read_csv(io.StringIO(capsys.readouterr().out))
+
+    small = list(tables())
+    monkeypatch.setattr("labeldist.io.readers.arrays.MOST_DENSE_CELLS", 1)
+    monkeypatch.delattr(pd.DataFrame.sparse, "from_spmatrix")
+    for found, expected in zip(tables(), small, strict=True):
+        assert_allclose(found, expected, atol=1e-5)
+    assert not main(["compare", data, "--models", "maxent(alpha=0.01)", "--repeats", "2"])
+    assert "t: 60 rows, 3 labels" in capsys.readouterr().out
+    pytest.importorskip("matplotlib")
+    assert not main(["report", model, data, "-o", (page := save("", "page.html"))])
+    assert "<dt>features_" in page.read_text()
+
+
 def test_sparse_columns_can_take_other_roles(large, load):
     table = load(mat(X=X, y=sparse.csc_array(Y)), "t.mat", weight="features_2", ignore="features_1")
     assert_array_equal(table.labels, Y)

@@ -12,7 +12,7 @@ from labeldist._base.types import Array, TableLike
 from labeldist.datasets import Dataset, standard
 from labeldist.features import column_kinds
 from labeldist.io import ReadOptions, TableSpec, load_table
-from labeldist.workflow.reading import located, stated_kinds
+from labeldist.workflow.reading import large_matrix, located, stated_kinds
 
 
 def read(
@@ -57,9 +57,11 @@ def _from_table(
     if truth:
         true_spec = TableSpec(labels=truth, target=truth_target, item=spec.item, layout="columns")
         true_labels = _true_labels(table.labels, load_table(source, true_spec, options).labels)
-    features = located(table, source, options).features
+    matrix = large_matrix(table)
+    features = located(table, source, options).features if matrix is None else matrix
     kinds, left_out = None, dict(table.left_out)
-    if features.shape[1] and Path(source).suffix.casefold() not in (".mat", ".npy", ".npz"):
+    is_plain = matrix is not None or Path(source).suffix.casefold() in (".mat", ".npy", ".npz")
+    if features.shape[1] and not is_plain:
         kinds, unused = column_kinds(features, stated_kinds(table, spec), images=True)
         features, left_out = features[list(kinds)], left_out | unused
     for note in [*table.notes, *(f"left out {key!r} ({why})." for key, why in left_out.items())]:

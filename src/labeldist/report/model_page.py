@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from labeldist import metrics, plot, workflow
 from labeldist._base import progress
 from labeldist._base.errors import InputError, check_number
 from labeldist._base.files import PathLike, check_output
 from labeldist._base.frames import as_frame
+from labeldist._base.sparse_columns import SparseColumns
 from labeldist._base.text import count
 from labeldist._base.types import TableLike
 from labeldist._math.arrays import dense
@@ -24,6 +26,7 @@ from labeldist.plot.panels import MOST_PANELS
 from labeldist.report import scores
 from labeldist.report.markup import picture, quiet, tag, write_page
 from labeldist.report.rows import worst_rows
+from labeldist.workflow.reading import inputs_for
 
 _KINDS = {"distribution": "distributions", "counts": "vote counts", "ranks": "rankings"}
 _KINDS |= {"binary": "0/1 labels", "scores": "scores"}
@@ -100,7 +103,8 @@ def write_table_report(
         )
         pairs = Pairs.read(evaluation.truth, evaluation.predictions, "distribution")
         advance()
-        moves = _moves(model, table.features, len(evaluation.truth))
+        X = table.inputs if sparse.issparse(inputs_for(model, table)) else table.features
+        moves = _moves(model, X, len(evaluation.truth))
         advance()
         final = final_model(model)
         sections = [
@@ -110,7 +114,7 @@ def write_table_report(
             ("What moves each label", _features(moves)),
         ]
         if worst:
-            features = _strongest_features(table.features, moves)
+            features = _strongest_features(X, moves)
             sections.append(("Worst rows", worst_rows(pairs, features, table.kept, worst)))
         opening = [quiet(_about(final, pairs)), scores.overview(evaluation)]
         write_page(path, title, opening, sections)
@@ -143,6 +147,8 @@ def _strongest_features(X: TableLike, moves: pd.DataFrame) -> pd.DataFrame:
         for at in sorted(np.argsort(-strength, kind="stable")[:_FEATURES_SHOWN])
         if strength[at] > 1e-9
     ]
+    if isinstance(X, SparseColumns):
+        return X[X.columns[places]].to_dense()
     frame = as_frame(X)
     if frame is not None:
         return frame.iloc[:, places]

@@ -15,7 +15,7 @@ from labeldist.io import ReadOptions, TableSpec, load_table
 from labeldist.models.dram import DRAM
 from labeldist.targets.annotations import Annotations
 from labeldist.workflow.prediction import with_kept
-from labeldist.workflow.reading import located, stated_kinds
+from labeldist.workflow.reading import large_matrix, located, stated_kinds
 
 _READING = ("target", "unranked", "ties", "missing")
 
@@ -54,8 +54,10 @@ def enhance_file(
             "what the rows hold; for vote counts, use --method DRAM."
         )
 
-    encoder = TableEncoder(kinds=stated_kinds(table, spec) or None)
-    X, y = encoder.fit_transform(table.features), table.labels
+    X, y, left_out = large_matrix(table), table.labels, table.left_out
+    if X is None:
+        encoder = TableEncoder(kinds=stated_kinds(table, spec) or None)
+        X, left_out = encoder.fit_transform(table.features), left_out | encoder.left_out_
     if isinstance(model, DRAM):
         model.fit(X, y, table.weights, table.groups, table.row_targets)
         shares = model.enhance(X, y, row_target=table.row_targets)
@@ -64,7 +66,7 @@ def enhance_file(
 
     for note in table.notes:
         tell(note)
-    for column, reason in {**table.left_out, **encoder.left_out_}.items():
+    for column, reason in left_out.items():
         tell(f"Column {column!r} is not a feature: {reason}.")
     silent = np.count_nonzero(~annotations.usable)
     tell(

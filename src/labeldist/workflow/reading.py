@@ -10,12 +10,13 @@ from labeldist import store
 from labeldist._base.errors import InputError
 from labeldist._base.files import PathLike
 from labeldist._base.sparse_columns import SparseColumns
-from labeldist._base.types import TableLike
+from labeldist._base.types import Matrix, TableLike
 from labeldist.features.embeddings import FOLDER
 from labeldist.features.kinds import USED
 from labeldist.io import ReadOptions, Table, TableSpec, load_chunks, load_table
 from labeldist.io.names import Names
 from labeldist.metrics.scoring import final_model
+from labeldist.models.inputs import as_matrix
 
 
 def load_model(path: PathLike) -> Any:
@@ -81,6 +82,12 @@ def inputs_for(model: Any, table: Table) -> TableLike:
         if names is None or names.tolist() == inputs.columns.tolist():
             return inputs.matrix
     return table.features
+
+
+def large_matrix(table: Table) -> Matrix | None:
+    """Return the features if they are a matrix that must stay sparse, and so takes no encoder."""
+    inputs = table.inputs
+    return as_matrix(inputs) if isinstance(inputs, SparseColumns) and inputs.is_large else None
 
 
 def stated_kinds(

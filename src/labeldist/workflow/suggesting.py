@@ -10,11 +10,12 @@ import pandas as pd
 from labeldist import auto
 from labeldist._base.errors import check_number
 from labeldist._base.files import PathLike
+from labeldist._base.types import TableLike
 from labeldist.io import ReadOptions, Table, TableSpec
 from labeldist.metrics.scoring import final_model
 from labeldist.workflow.prediction import with_kept
-from labeldist.workflow.reading import read_for, unlabelled_chunks
-from labeldist.workflow.table_model import TableModel
+from labeldist.workflow.reading import inputs_for, read_for, unlabelled_chunks
+from labeldist.workflow.table_model import TableModel, take_rows
 
 
 def rows_to_annotate(
@@ -30,14 +31,14 @@ def rows_to_annotate(
 ) -> pd.DataFrame:
     """Return the best rows of a pool: their place in the file, kept columns and predictions."""
     check_number("count", count, 1, whole=True)
-    pool, kept = _whole(list(unlabelled_chunks(model, source, options, keep)), tell)
+    pool, kept = _whole(model, list(unlabelled_chunks(model, source, options, keep)), tell)
     known = None
     if annotated is not None:
-        known = _whole(list(unlabelled_chunks(model, annotated, options, ())), tell)[0]
+        known = _whole(model, list(unlabelled_chunks(model, annotated, options, ())), tell)[0]
     rows = auto.suggest(model, pool, count, annotated=known, random_state=seed)
-    shares = np.asarray(model.predict(pool.iloc[rows]))
+    shares = np.asarray(model.predict(take_rows(pool, rows)))
     labels = list(map(str, final_model(model).labels_))
-    return _located(pool.index[rows], kept.iloc[rows], pd.DataFrame(shares, columns=labels))
+    return _located(kept.index[rows], kept.iloc[rows], pd.DataFrame(shares, columns=labels))
 
 
 def rows_to_check(
@@ -58,28 +59,31 @@ def rows_to_check(
         tell(note)
     truth = copy(final_model(model)).set_params(**table.settings)
     truth = truth.annotations(table.labels, row_target=table.row_targets)
-    is_new = isinstance(model, TableModel) and not model.overlap(
-        table.features, truth, table.groups
+    X = inputs_for(model, table)
+    is_new = isinstance(model, TableModel) and not model.overlap(X, truth, table.groups)
+    found = auto.suspects(model, X, truth, table.groups, refit=not is_new, random_state=seed).head(
+        count
     )
-    found = auto.suspects(
-        model, table.features, truth, table.groups, refit=not is_new, random_state=seed
-    ).head(count)
     rows = found.index.to_numpy()
     columns = {"suspicion": found.iloc[:, 0].to_numpy()}
     for place, label in enumerate(truth.labels):
         columns[f"{label}_given"] = np.asarray(table.labels)[rows, place]
         columns[f"{label}_predicted"] = found.iloc[:, place + 1].to_numpy()
     kept = table.kept.iloc[rows] if table.kept.shape[1] else table.kept
-    return _located(table.features.index[rows], kept, pd.DataFrame(columns))
+    return _located(table.inputs.index[rows], kept, pd.DataFrame(columns))
 
 
-def _whole(chunks: list[Table], tell: Callable[[str], None]) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _whole(
+    model: Any, chunks: list[Table], tell: Callable[[str], None]
+) -> tuple[TableLike, pd.DataFrame]:
+    """Return the features of all chunks, and the kept columns, whose index numbers the rows."""
     for chunk in chunks:
         for note in chunk.notes:
             tell(note)
-    features = pd.concat([chunk.features for chunk in chunks])
     kept = pd.concat([chunk.kept for chunk in chunks])
-    return features, kept if kept.shape[1] else features.iloc[:, :0]
+    if len(chunks) == 1:  # as a sparse matrix always is
+        return inputs_for(model, chunks[0]), kept
+    return pd.concat([chunk.features for chunk in chunks]), kept
 
 
 def _located(index: pd.Index, kept: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:

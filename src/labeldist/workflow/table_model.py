@@ -186,11 +186,11 @@ class TableModel(DistributionModel, stored_as="table-model"):
         def fit(rows: Array) -> TableModel:
             model = self._fold_model(len(folds))
             groups = None if data.groups is None else data.groups[rows]
-            X, y = _take(inputs, positions[rows]), data.annotations.take(rows)
+            X, y = take_rows(inputs, positions[rows]), data.annotations.take(rows)
             return model.fit_checked(model.prepare(X, y, data.sample_weight[rows], groups, None)[0])
 
         def predict(model: TableModel, rows: Array) -> Array:
-            return model.predict(_take(inputs, positions[rows]))
+            return model.predict(take_rows(inputs, positions[rows]))
 
         try:
             if not folds:
@@ -233,7 +233,7 @@ class TableModel(DistributionModel, stored_as="table-model"):
     ) -> tuple[pd.DataFrame | Matrix, Array, Array | None]:
         """Return the features, values and groups of the annotated rows, ready for hashing."""
         rows = slice(None) if annotations.usable.all() else annotations.usable
-        inputs = _take(self._inputs(X), rows)
+        inputs = take_rows(self._inputs(X), rows)
         # Groups that a reader has numbered by itself mean nothing in another file.
         unnamed = self.spec is not None and not self.spec.group
         return (
@@ -254,5 +254,5 @@ def _is_sparse(X: TableLike) -> bool:
     return is_sparse_frame(X) if isinstance(X, pd.DataFrame) else sparse.issparse(X)
 
 
-def _take(inputs: pd.DataFrame | Matrix, rows: Array | slice) -> pd.DataFrame | Matrix:
+def take_rows(inputs: pd.DataFrame | Matrix, rows: Array | slice) -> pd.DataFrame | Matrix:
     return inputs.iloc[rows] if isinstance(inputs, pd.DataFrame) else inputs[rows]
