@@ -124,3 +124,9 @@ def test_it_clones_and_refuses_use_before_fitting():
 def test_a_table_without_a_usable_column_says_why():
     with pytest.raises(InputError, match="'id': identifies rows; 'note': empty"):
         TableEncoder().fit(pd.DataFrame({"id": [1, 2, 3], "note": [None] * 3}))
+
+
+def test_gaps_take_the_median_of_their_own_column():
+    frame = pd.DataFrame({"a": [0.5, np.nan, 9.5, 1.5, 2.5], "b": [np.nan, 0.5, np.nan, 8.5, 1.5]})
+    encoded = TableEncoder().fit_transform(frame)
+    assert (encoded[1, 0], encoded[0, 1]) == (2.0, 1.5)

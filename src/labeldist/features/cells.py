@@ -10,7 +10,7 @@ from pandas.api.types import is_datetime64_any_dtype
 from labeldist._base.errors import InputError, listing, nearest
 from labeldist._base.frames import as_frame, cell_name, check_unique_columns, frame_numbers
 from labeldist._base.types import Array, TableLike
-from labeldist.targets.convert_cells import fold
+from labeldist.targets.convert_cells import fold, fold_all
 
 
 def named_frame(X: TableLike, names: Sequence[str] | Array | None = None) -> pd.DataFrame:
@@ -60,7 +60,7 @@ def named_columns(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 def distinct_texts(column: pd.Series) -> tuple[Array, list[str]]:
     """Return each row's position in a list of the column's values. An empty cell is ""."""
-    codes, values = pd.factorize(column)
+    codes, values = column.array.factorize()
     # An empty cell turns a column of whole numbers into floats, and 7.0 must still match 7.
     texts = [
         str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
@@ -71,11 +71,16 @@ def distinct_texts(column: pd.Series) -> tuple[Array, list[str]]:
     return codes, texts
 
 
-def folded_counts(column: pd.Series) -> pd.Series:
+def folded_counts(column: pd.Series) -> dict[str, int]:
     """Count the rows of each folded value, the commonest first."""
     codes, texts = distinct_texts(column)
-    counts = pd.Series(np.bincount(codes, minlength=len(texts)), index=list(map(fold, texts)))
-    return counts.groupby(level=0).sum().sort_values(ascending=False, kind="stable")
+    counts: dict[str, int] = {}
+    for level, count in zip(fold_all(texts), np.bincount(codes).tolist(), strict=True):
+        counts[level] = counts.get(level, 0) + count
+    return {
+        level: counts[level]
+        for level in sorted(sorted(counts), key=counts.__getitem__, reverse=True)
+    }
 
 
 def numbers(frame: pd.DataFrame) -> Array:

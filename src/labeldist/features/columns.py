@@ -15,7 +15,6 @@ from labeldist._base.types import Array
 from labeldist.features import cells
 from labeldist.targets.convert_cells import fold
 
-_MEDIAN_ROWS = 50_000
 _MAX_LEVELS = 50_000
 _ALL_KEPT_UP_TO = 30
 _CYCLE_DAYS = {"year": 365.2425, "week": 7.0, "day": 1.0}
@@ -51,8 +50,8 @@ class Numbers:
         gaps = np.isnan(values)
         flagged = np.flatnonzero(gaps.any(axis=0))
         # Evenly spaced rows place the median well enough for a column that had no gaps.
-        medians = np.median(values[:: len(values) // 500 + 1], axis=0)
-        medians[flagged] = [_median(values[:, j]) for j in flagged]
+        medians = _medians(values[:: len(values) // 500 + 1])
+        medians[flagged] = _medians(values[:, flagged])
         return cls(list(frame.columns), medians, flagged)
 
     @property
@@ -104,7 +103,9 @@ class Dates:
             for name, length in _CYCLE_DAYS.items()
             if known.size and np.ptp(known) > length / 2 and np.ptp(known % length) > length / 100
         ]
-        return cls(str(column.name), cycles, _median(days), len(known) < len(days))
+        return cls(
+            str(column.name), cycles, float(_medians(days[:, None])[0]), len(known) < len(days)
+        )
 
     @property
     def width(self) -> int:
@@ -136,8 +137,9 @@ class Categories:
     @classmethod
     def learn(cls, column: pd.Series) -> Self:
         counts = cells.folded_counts(column)
-        kept = counts if len(counts) <= _ALL_KEPT_UP_TO else counts[counts > 1][:_MAX_LEVELS]
-        return cls(str(column.name), sorted(kept.index), len(kept) == len(counts))
+        fewest = 1 if len(counts) <= _ALL_KEPT_UP_TO else 2
+        kept = [level for level, count in counts.items() if count >= fewest][:_MAX_LEVELS]
+        return cls(str(column.name), sorted(kept), len(kept) == len(counts))
 
     @cached_property
     def _position(self) -> dict[str, int]:
@@ -176,6 +178,8 @@ class Categories:
         return None if position is None else np.arange(self.width) == position
 
 
-def _median(values: Array) -> float:
-    known = values[~np.isnan(values)]
-    return float(np.median(known[:: len(known) // _MEDIAN_ROWS + 1])) if known.size else 0.0
+def _medians(values: Array) -> Array:
+    """Return each column's median, or 0 if it is empty. Sorting is quicker than ``np.median``."""
+    lines = np.sort(np.ascontiguousarray(values.T), axis=1)
+    known, at = np.count_nonzero(lines == lines, axis=1), np.arange(len(lines))
+    return np.nan_to_num((lines[at, (known - 1) // 2] + lines[at, known // 2]) / 2)

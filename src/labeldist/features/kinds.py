@@ -62,8 +62,8 @@ def column_kinds(
 
 
 def _amounts(frame: pd.DataFrame) -> set[str]:
-    """Return the columns of floats whose first rows show them to be no ids, all in one step."""
-    top = frame.iloc[:20].select_dtypes(np.float64)
+    """Return the columns of numbers whose first rows show them to be no ids, all in one step."""
+    top = frame.iloc[:20].select_dtypes(["number", "bool"], exclude=["timedelta", "complex"])
     values = np.sort(top.to_numpy(dtype=float, na_value=np.nan), axis=0)
     has_fraction = (np.floor(values) < values).any(axis=0)
     repeats = ((values[1:] == values[:-1]) & np.isfinite(values[1:])).any(axis=0)
@@ -83,6 +83,8 @@ def _settle(name: str, column: pd.Series, stated: str | None) -> str:
 
 def _kind(name: str, column: pd.Series) -> str:
     """Return one of ``KINDS``, or a reason to leave the column out."""
+    if isinstance(column.dtype, pd.StringDtype):
+        return _text_kind(name, column)
     if not column.notna().any():
         return "empty"
     if is_bool_dtype(column) or column.dtype.kind == "m":
@@ -117,11 +119,11 @@ def _numeric_kind(name: str, column: pd.Series) -> str:
 
 
 def _text_kind(name: str, column: pd.Series) -> str:
-    counts = cells.folded_counts(column)
-    if len(counts) == 1:
-        return "the same in every row" if counts.index[0] else "empty"
-    counts = counts.drop("", errors="ignore")
-    sample = counts.index[:: len(counts) // 2000 + 1].tolist()
+    levels = cells.folded_counts(column)
+    if len(levels) == 1:
+        return "empty" if "" in levels else "the same in every row"
+    levels.pop("", None)
+    sample, counts = list(levels)[:: len(levels) // 2000 + 1], np.array(list(levels.values()))
     if all(map(_ISO_DATE.fullmatch, sample)):
         return "date"
     if all(map(_IMAGE_PATH.fullmatch, sample)):
