@@ -19,3 +19,27 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real data sets are not beside the checkout")
     return folder
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """Make CPU tensors refuse what a GPU's would: NumPy operands, and new tensors with no device."""
+    torch = pytest.importorskip("torch")
+    from_sizes = {torch.zeros, torch.ones, torch.empty, torch.full, torch.eye, torch.arange}
+    from_values = {torch.tensor, torch.as_tensor, torch.asarray}
+
+    class Strict(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            is_new = function in from_sizes or (
+                function in from_values and not torch.is_tensor(args[0])
+            )
+            if is_new and (kwargs or {}).get("device") is None:
+                raise TypeError(f"{function.__name__} would put its result on the CPU")
+            return function(*args, **kwargs or {})
+
+    def refuse(*args, **kwargs):
+        raise TypeError("NumPy cannot read a tensor on a GPU")
+
+    monkeypatch.setattr(torch.Tensor, "__array__", refuse)
+    with Strict():
+        yield

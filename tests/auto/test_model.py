@@ -158,8 +158,7 @@ def test_large_data_holds_out_one_fold_and_its_allowance_grows_slower_than_its_s
     assert small < large < 5 * small
 
 
-def test_the_tensor_path_gives_the_same_model():
-    pytest.importorskip("torch")
+def test_the_tensor_path_gives_the_same_model(as_on_a_gpu):
     on_numpy, on_torch = (ld.AutoLDL(device=d).fit(X[:80], D[:80]) for d in ("cpu", "torch"))
     assert_allclose(on_torch.predict(X_NEW), on_numpy.predict(X_NEW), atol=5e-3)
 

@@ -98,8 +98,7 @@ def test_one_pass_of_batches_comes_near_the_full_fit_across_a_save(model, y, sto
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("model", "y"), CASES)
-def test_tensors_give_the_numpy_fit(model, y, store):
-    pytest.importorskip("torch")
+def test_tensors_give_the_numpy_fit(model, y, store, as_on_a_gpu):
     on_tensors = clone(model).set_params(device="torch").fit(store(X), y)
     assert isinstance(on_tensors.coef_, np.ndarray)
     assert_allclose(on_tensors.predict(X), clone(model).fit(store(X), y).predict(X), atol=1e-4)

@@ -88,8 +88,7 @@ def test_batches_reach_the_fit_of_all_rows_at_once():
     "name", ["AA-BP", "BCPNN", "Duo-LDL", "δ-LDL", "LDL-DVS", "S-LRR", "S-SCL", "S-CJS", "S-QFD2",
              "CAD", "Unimodal", "Concentrated"]
 )  # fmt: skip
-def test_tensors_give_the_same_fit_as_arrays(name):
-    pytest.importorskip("torch")
+def test_tensors_give_the_same_fit_as_arrays(name, as_on_a_gpu):
     X, D = generate(40)
     settings = {"max_iter": 10, "batch_size": 25, "solver": "rprop" if "PNN" in name else "adam"}
     fits = [

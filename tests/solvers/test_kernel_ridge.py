@@ -32,18 +32,18 @@ def refitted_without(units, shape, ridge):
     "units", [np.arange(40), rng.integers(14, size=40)], ids=["rows", "groups"]
 )
 @pytest.mark.parametrize("device", ["cpu", "torch"])
-def test_closed_form_equals_refitting_without_each_unit(shape, units, device):
+def test_closed_form_equals_refitting_without_each_unit(shape, units, device, request):
     if device == "torch":
-        pytest.importorskip("torch")
+        request.getfixturevalue("as_on_a_gpu")
     tested = np.arange(3, 40, 2)
     fit = ExactRidge(X, Y, WEIGHT, units, tested, device).solve(Kernel(shape, 1.5), 0.3)
     assert_allclose(fit.held_out, refitted_without(units, shape, 0.3)[tested], atol=1e-6)
 
 
 @pytest.mark.parametrize("device", ["cpu", "torch"])
-def test_low_rank_with_every_row_as_a_landmark_is_exact(device):
+def test_low_rank_with_every_row_as_a_landmark_is_exact(device, request):
     if device == "torch":
-        pytest.importorskip("torch")
+        request.getfixturevalue("as_on_a_gpu")
     folds, kernel = np.arange(40) % 4 - 1, Kernel("matern", 1.5)
     fit = LowRankRidge(X, Y, WEIGHT, folds, np.arange(40), kernel, device).solve(0.3)
     assert_allclose(fit.held_out, refitted_without(folds, "matern", 0.3)[folds >= 0], atol=1e-6)
