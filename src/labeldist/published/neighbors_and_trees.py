@@ -16,7 +16,7 @@ from labeldist.models.preparation import Standardizer
 from labeldist.objectives.divergence import KullbackLeibler
 from labeldist.published.registry import publish
 from labeldist.solvers.boosting import AxisBoosters, BoostingJob
-from labeldist.solvers.structured import structured_tree
+from labeldist.solvers.structured import StructuredTrees
 
 
 @publish(
@@ -144,11 +144,11 @@ class StructTree(_TreeSum, stored_as="struct-tree"):
         check_number("min_samples_split", self.min_samples_split, 2, whole=True)
         check_number("smoothing", self.smoothing, 0, 1)
         samples, trees, rng = self._samples(len(data)), [], self._rng()
-        limits, shares = (self.max_depth, self.min_samples_split), data.annotations.expected
+        shares = data.annotations.expected
+        grower = StructuredTrees(data.X, shares, self.max_depth, self.min_samples_split)
         with progress.task("Growing trees", len(samples)) as advance:
             for seen in samples:
-                seed = int(rng.integers(2**31))
-                trees.append(structured_tree(data.X, shares, data.weight * seen, *limits, seed))
+                trees.append(grower.grow(data.weight * seen, int(rng.integers(2**31))))
                 advance()
         return Trees.join(trees, 1 / len(trees))
 

@@ -2,64 +2,95 @@
 
 import numpy as np
 from scipy import sparse
-from sklearn import config_context
 
 from labeldist._base.types import Array, Matrix
-from labeldist._math.arrays import dense
 from labeldist._math.trees import Trees
+from labeldist.solvers.best_cuts import CutSearch, SortedCells
 
 _LLOYD_ROUNDS = 20
 
 
-def structured_tree(
-    X: Matrix, shares: Array, weight: Array, max_depth: int, min_split: int, seed: int
-) -> Trees:
-    """Grow one tree on single-precision features. Rows of weight 0 take no part."""
-    from sklearn.tree import DecisionTreeClassifier  # slow to import, and rarely needed
+class StructuredTrees:
+    """Grows trees a level at a time, on single-precision features that are sorted once for all."""
 
-    stump = DecisionTreeClassifier(criterion="entropy", max_depth=1, random_state=seed)
-    nodes = [(np.flatnonzero(weight > 0), 0)]
-    splits, values = [], []
-    for rows, depth in nodes:  # the list grows as it is read
-        own, mass = shares[rows], weight[rows]
-        values.append(mass @ own / mass.sum())
-        splits.append((-1, -1, 0, 0.0))
-        if depth == max_depth or len(rows) < min_split:
-            continue
-        side = _two_means(own - values[-1], mass)
-        if side.all() or not side.any():
-            continue
-        features = X[rows]
-        columns = np.arange(X.shape[1])
-        if sparse.issparse(X):
-            columns, places = np.unique(features.indices, return_inverse=True)
-            if not columns.size:
-                continue
-            features = sparse.csr_matrix((features.data, places, features.indptr)).tocsc()
-        with config_context(skip_parameter_validation=True):
-            tree = stump.fit(features, side, mass, check_input=False).tree_
-        sizes, impurity = tree.weighted_n_node_samples, tree.impurity
-        if tree.node_count == 1 or sizes[1:] @ impurity[1:] >= sizes[0] * (impurity[0] - 1e-12):
-            continue
-        feature, threshold = tree.feature[0], tree.threshold[0]
-        cells = features[:, [feature]]
-        goes_left = dense(cells)[:, 0] <= threshold
-        splits[-1] = (len(nodes), len(nodes) + 1, columns[feature], threshold)
-        nodes += [(rows[goes_left], depth + 1), (rows[~goes_left], depth + 1)]
-    left, right, feature, threshold = map(np.array, zip(*splits, strict=True))
-    return Trees.single(left, right, feature, threshold, np.array(values))
+    def __init__(self, X: Matrix, shares: Array, max_depth: int, min_split: int) -> None:
+        self._X, self._shares, self._blocks = X, shares, SortedCells.blocks(X)
+        self._max_depth, self._min_split = max_depth, min_split
+
+    def grow(self, weight: Array, seed: int) -> Trees:
+        """Grow one tree. Rows of weight 0 take no part."""
+        search = CutSearch(self._blocks, np.random.default_rng(seed))
+        rows = np.flatnonzero(weight > 0)  # those of this level, node by node
+        sizes, went_right = np.array([len(rows)]), np.zeros(len(weight), dtype=bool)
+        levels, n_nodes = [], 0
+        while True:
+            node, starts = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes) - sizes
+            shares, mass = self._shares[rows], weight[rows]
+            mass = mass / np.add.reduceat(mass, starts)[node]
+            means = sparse.csr_array((mass, np.arange(len(rows)), [*starts, len(rows)])) @ shares
+            may_split = (sizes >= self._min_split) & (len(levels) < self._max_depth)
+            side = np.zeros(len(weight), dtype=bool)
+            side[rows] = _sides(shares - means[node], mass, starts[may_split], sizes[may_split])
+            is_mixed = np.add.reduceat(side[rows], starts, dtype=int) % sizes > 0
+
+            feature, outer = np.full(len(sizes), -1), np.zeros(len(sizes))
+            if is_mixed.any():
+                owner = np.full(len(weight), -1)
+                owner[rows] = np.where(is_mixed, np.cumsum(is_mixed) - 1, -1)[node]
+                feature[is_mixed], outer[is_mixed] = search.next_level(
+                    owner, went_right, weight, side
+                )
+            splits, n_nodes = feature >= 0, n_nodes + len(sizes)
+            left = np.where(splits, 2 * np.cumsum(splits) - 2, -1)
+            threshold = np.zeros(len(sizes))
+            levels.append((np.where(splits, n_nodes + left, -1), feature, threshold, means))
+            if not splits.any():
+                break
+            rows, node = rows[splits[node]], node[splits[node]]
+            values, edge = self._X[rows, feature[node]].astype(float), outer[node]
+            went_right[rows] = np.where(edge > 0, values >= edge, values > edge)
+            child = left[node] + went_right[rows]
+            order, sizes = np.argsort(child, kind="stable"), np.bincount(child)
+            rows, values, starts = rows[order], values[order], np.cumsum(sizes) - sizes
+            below, above = np.maximum.reduceat(values, starts), np.minimum.reduceat(values, starts)
+            threshold[splits] = (below[::2] + above[1::2]) / 2
+        left, feature, threshold, means = map(np.concatenate, zip(*levels, strict=True))
+        return Trees.single(left, left + 1, feature, threshold, means)
+
+
+def _sides(centred: Array, weight: Array, starts: Array, sizes: Array) -> Array:
+    """Return each row's cluster in its node. Nodes of about one size are stacked and padded."""
+    side, classes = np.zeros(len(centred), dtype=bool), np.ceil(np.log2(sizes))
+    for size_class in np.unique(classes):
+        own = classes == size_class
+        steps = np.arange(sizes[own].max())
+        is_row = steps < sizes[own, None]
+        rows = starts[own, None] + steps * is_row  # the padding repeats the first row
+        side[rows] = _two_means(centred[rows], weight[rows] * is_row)
+    return side
 
 
 def _two_means(centred: Array, weight: Array) -> Array:
-    """Lloyd's algorithm, started from the two sides of the principal axis, so it needs no seed."""
-    scores = centred @ np.linalg.eigh((centred.T * weight) @ centred)[1][:, -1]
-    side = scores * scores[np.abs(scores).argmax()] > 1e-24
+    """Lloyd's algorithm, started from the two sides of the principal axis, so it needs no seed.
+
+    ``centred`` is nodes × rows × labels, and each node's weights sum to 1.
+    """
+    scaled = centred * np.sqrt(weight)[..., None]
+    if scaled.shape[1] < scaled.shape[2]:  # the rows' products then make the smaller matrix
+        axis = scaled.mT @ np.linalg.eigh(scaled @ scaled.mT)[1][..., -1:]
+        axis /= np.maximum(np.linalg.norm(axis, axis=1, keepdims=True), 1e-300)
+    else:
+        axis = np.linalg.eigh(scaled.mT @ scaled)[1][..., -1:]
+    scores = (centred @ axis)[..., 0]
+    side = scores * np.take_along_axis(scores, np.abs(scores).argmax(axis=1)[:, None], 1) > 1e-24
+    moving = np.flatnonzero(side.any(axis=1) & ~side.all(axis=1))
     for _ in range(_LLOYD_ROUNDS):
-        if side.all() or not side.any():
+        points, now = centred[moving], side[moving]
+        members = np.stack([now, ~now], axis=1) * weight[moving, None]
+        first, second = (members @ points / members.sum(axis=2, keepdims=True)).transpose(1, 0, 2)
+        middle = (first**2 - second**2).sum(axis=1, keepdims=True) / 2
+        side[moving] = moved = (points @ (first - second)[..., None])[..., 0] > middle
+        moving = moving[(moved != now).any(axis=1) & moved.any(axis=1) & ~moved.all(axis=1)]
+        if not len(moving):
             break
-        first, second = ((weight * s) @ centred / (weight @ s) for s in (side, ~side))
-        moved = centred @ (first - second) > (first @ first - second @ second) / 2
-        if (moved == side).all():
-            break
-        side = moved
     return side
