@@ -104,6 +104,7 @@ ESTIMATORS: dict[str, tuple[Callable[..., Any], Callable[[Data], Predict] | None
     "DRAM": (ld.DRAM, None),
     "KernelLDL": (ld.KernelLDL, kernel_ridge),
     "ForestLDL": (ld.ForestLDL, extra_trees),
+    "ForestLDL, 50 trees": (partial(ld.ForestLDL, n_trees=50), None),
     "BoostedLDL": (ld.BoostedLDL, boosting),
     "BoostedLDL, rate 0.3": (partial(ld.BoostedLDL, learning_rate=0.3), None),
     "NeighborsLDL": (ld.NeighborsLDL, neighbors),

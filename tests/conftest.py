@@ -23,7 +23,7 @@ def shared_data():
 
 @pytest.fixture
 def as_on_a_gpu(monkeypatch):
-    """Make CPU tensors refuse what a GPU's would: NumPy operands, and new tensors with no device."""
+    """Make CPU tensors refuse what a GPU's would: NumPy operands, and tensors with no device."""
     torch = pytest.importorskip("torch")
     from_sizes = {torch.zeros, torch.ones, torch.empty, torch.full, torch.eye, torch.arange}
     from_values = {torch.tensor, torch.as_tensor, torch.asarray}

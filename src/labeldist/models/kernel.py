@@ -227,7 +227,7 @@ def _position(outputs: Array) -> Array:
 def _as_views(outputs: Array, anchor: Array) -> Array:
     """Turn fitted shares, roots and logarithms into three positive distributions for each row."""
     shares, roots, logarithms = np.hsplit(outputs, 3)
-    softened = np.maximum(shares + np.hypot(shares, 0.04 * anchor), 1e-6 * anchor)
+    softened = np.maximum(shares + np.sqrt(shares**2 + (0.04 * anchor) ** 2), 1e-6 * anchor)
     squares = np.maximum(roots, 0) ** 2 + 0.01 * anchor
     views = [normalize(softened), normalize(squares), softmax(logarithms)]
     return np.maximum(views, SMALLEST_SHARE)

@@ -77,7 +77,7 @@ class Learner(DistributionModel):
         if self.calibration_ is None:
             return np.tile(self.anchor_, (X.shape[0], 1))
         shares = np.empty((X.shape[0], len(self.labels_)))
-        for rows in row_blocks(len(shares), 1, 1 << 15):
+        for rows in row_blocks(len(shares), max(shares.shape[1], 16), 1 << 18):
             block = take_rows(X, rows)
             for step in self.preparation_:
                 block = step.apply(block)
