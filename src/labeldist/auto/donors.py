@@ -50,7 +50,8 @@ class Runs:
         """Return the column, the row and the donor of ``counts`` pairs for each column.
 
         The pairs lie on a lattice over the row's and the donor's rank, shifted at random, which
-        covers small and large changes more evenly than independent draws do.
+        covers small and large changes more evenly than independent draws do. Every second donor
+        mirrors the one before it, so that their errors largely cancel.
         """
         columns = np.repeat(np.arange(len(counts)), counts)
         number = np.arange(len(columns)) - (np.cumsum(counts) - counts)[columns]
@@ -63,7 +64,8 @@ class Runs:
         size, start = self.sizes[run], (np.cumsum(self.sizes)[run] - 1) % self.n_rows + 1
         start -= size
         own = (pair - ends[run]) // (self.n_rows - size)
-        other = ((number * _GOLDEN + shifts[1]) % 1 * (self.n_rows - size)).astype(int)
+        other = ((number // 2 * _GOLDEN + shifts[1]) % 1 * (self.n_rows - size)).astype(int)
+        other = np.where(number % 2, self.n_rows - size - 1 - other, other)
         other += size * (other >= start)
         return columns, self.row_at(columns, start + own), self.row_at(columns, other)
 

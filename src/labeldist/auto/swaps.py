@@ -42,9 +42,9 @@ def importance(
     says how much worse the predictions get; give held-out rows for that. ``attrs["direction"]``
     runs from −1, where a share always falls as the feature rises, to 1; it is NaN for text.
 
-    About ``n_swaps`` changed rows are predicted. Half cover all features, with at least 3 each;
-    the rest go to the 25 that then seem strongest. By default there are two for each cell of
-    ``X``, but from 4,000 to 16,000.
+    About ``n_swaps`` changed rows are predicted. By default there are two for each cell of ``X``,
+    but from 4,000 to 16,000. If they are fewer than the cells, half cover all features, with at
+    least 3 each, and the rest go to the 25 that then seem strongest.
     """
     if n_swaps is not None:
         check_number("n_swaps", n_swaps, 1, whole=True)
@@ -68,11 +68,14 @@ def importance(
 
     n_swaps = n_swaps or int(np.clip(2 * len(rows) * len(table.names), *_USUAL_SWAPS))
     rates = table.runs.change_rates()
-    tally.add(np.where(rates > 0, _FEWEST_SWAPS + rates * n_swaps / 2 // (rates.sum() or 1), 0))
-    strongest = np.argsort(-rates * tally.means("size").sum(axis=1), kind="stable")[:_SHORTLIST]
-    counts = np.zeros(len(rates))
-    counts[strongest] = n_swaps // 2 // len(strongest)
-    tally.add(counts * (rates > 0))
+    if rounds := n_swaps // (len(rows) * len(rates)):  # rows that count alike steady the loss
+        tally.add(rounds * len(rows) * (rates > 0))
+    else:
+        tally.add(np.where(rates > 0, _FEWEST_SWAPS + rates * n_swaps / 2 // (rates.sum() or 1), 0))
+        strongest = np.argsort(-rates * tally.means("size").sum(axis=1), kind="stable")[:_SHORTLIST]
+        counts = np.zeros(len(rates))
+        counts[strongest] = n_swaps // 2 // len(strongest)
+        tally.add(counts * (rates > 0))
 
     labels = getattr(final, "labels_", range(before.shape[1]))
     result = pd.DataFrame(rates[:, None] * tally.means("size"), table.names, labels)
