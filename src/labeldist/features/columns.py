@@ -15,6 +15,7 @@ from labeldist._base.types import Array
 from labeldist.features import cells
 from labeldist.targets.convert_cells import fold
 
+_MEDIAN_ROWS = 50_000
 _MAX_LEVELS = 50_000
 _ALL_KEPT_UP_TO = 30
 _CYCLE_DAYS = {"year": 365.2425, "week": 7.0, "day": 1.0}
@@ -51,7 +52,11 @@ class Numbers:
         flagged = np.flatnonzero(gaps.any(axis=0))
         # Evenly spaced rows place the median well enough for a column that had no gaps.
         medians = _medians(values[:: len(values) // 500 + 1])
-        medians[flagged] = _medians(values[:, flagged])
+        sample = values[:: len(values) // _MEDIAN_ROWS + 1][:, flagged]
+        medians[flagged] = _medians(sample)
+        if len(sample) < len(values):
+            thin = flagged[np.count_nonzero(sample == sample, axis=0) < _MEDIAN_ROWS / 10]
+            medians[thin] = _medians(values[:, thin])
         return cls(list(frame.columns), medians, flagged)
 
     @property

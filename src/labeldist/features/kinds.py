@@ -141,9 +141,11 @@ def _text_kind(name: str, column: pd.Series) -> str:
 
 def _refuse_stray_text(column: pd.Series, sample: list[str]) -> None:
     """One mistyped cell must not silently turn measurements into categories."""
-    # (18.57) and 18.57- count as numbers here, or a column of mostly those would pass for ids.
-    unmarked = [("." in text and without_mark(text)) or text for text in sample]
-    parsed = pd.to_numeric(pd.Series(unmarked), errors="coerce")
+    # Beside numbers, (18.57) and 18.57- count as such, or a column of losses would pass for ids.
+    parsed = pd.to_numeric(pd.Series(sample), errors="coerce")
+    if parsed.notna().any():
+        unmarked = [("." in text and without_mark(text)) or text for text in sample]
+        parsed = pd.to_numeric(pd.Series(unmarked), errors="coerce")
     if parsed.notna().mean() < 0.9 or _ID_NAME.search(_words(str(column.name))):
         return
     if any(re.match(r"0\d", text) for text in sample):  # codes such as 007

@@ -168,6 +168,8 @@ def read_numbers(cells: Sequence[Any], stated: str | None, assumed: str | None) 
     if marked.any():
         plain = values[~(marked | np.isnan(values))].tolist()
         found = doubt(
-            [cell_text(cells[at]) for at in np.flatnonzero(marked)], plain, stated or assumed
+            [cell_text(cells[at]) for at in np.flatnonzero(marked).tolist()],
+            plain,
+            stated or assumed,
         )
     return Numbers(values, odd, ambiguous, unit, own, marked, found)

@@ -22,7 +22,8 @@ class StructuredTrees:
         search = CutSearch(self._blocks, np.random.default_rng(seed))
         rows = np.flatnonzero(weight > 0)  # those of this level, node by node
         sizes, went_right = np.array([len(rows)]), np.zeros(len(weight), dtype=bool)
-        levels, n_nodes = [], 0
+        levels: list[tuple[Array, ...]] = []
+        n_nodes = 0
         while True:
             node, starts = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes) - sizes
             shares, mass = self._shares[rows], weight[rows]
