@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import labeldist as ld
 from benchmarks.harness import Options, print_table, timed
+from benchmarks.sweep_cases import short
 from labeldist.cli import main
 
 VOWELS = ["--labels", "votes_*", "--target", "counts", "--group", "speaker", "--ignore", "intended"]
@@ -75,31 +77,52 @@ def text(options: Options, folder: Path) -> None:
 
 
 def encoder(options: Options, folder: Path) -> None:
-    texts = pd.read_csv(options.data / "emobank" / "sentences.csv", keep_default_na=False)[["text"]]
+    rows = []
+    for name, table in encoder_tables(options):
+        ours, peer = ld.TableEncoder(), encoder_by_hand(table)
+        rows.append([name])
+        for step in ("fit_transform", "transform"):
+            a, b = (timed(partial(getattr(each, step), table), 3)[1] for each in (ours, peer))
+            rows[-1] += [f"{short(a)} ({short(b)})", short(b / a)]
+    header = ["table", "fit_transform, s", "ratio", "transform, s", "ratio"]
+    print_table("TableEncoder, with scikit-learn in brackets", header, rows)
+
+
+def encoder_tables(options: Options) -> Iterator[tuple[str, pd.DataFrame]]:
+    rng = np.random.default_rng(0)
+
+    def numbers(*shape: int, gaps: float = 0) -> pd.DataFrame:
+        frame = pd.DataFrame(rng.normal(size=shape)).add_prefix("x")
+        return frame.mask(rng.random(shape) < gaps)
+
+    def categories(*shape: int, levels: int = 5) -> pd.DataFrame:
+        names = np.array([f"k{level}" for level in range(levels)], dtype=object)
+        return pd.DataFrame(rng.choice(names, shape)).add_prefix("c")
+
+    texts = pd.read_csv(options.data / "emobank" / "sentences.csv", keep_default_na=False)["text"]
+    yield "7,572 sentences", texts.to_frame()
+    pages = map(" ".join, rng.choice(texts.to_numpy(object), (1000, 40)))
+    yield "1,000 texts of 40 sentences", pd.DataFrame({"text": pages})
+    for n in (200, 500_000):
+        mixed = numbers(n, 10, gaps=0.05).join(categories(n, 4))
+        yield f"{n:,} rows, 10 numbers and 4 categories", mixed
+    yield "500,000 rows, 4 categories of 5,000 levels", categories(500_000, 4, levels=5000)
+    yield "500 rows, 10,000 numbers with gaps", numbers(500, 10_000, gaps=0.05)
+    yield "500 rows, 10,000 whole numbers", numbers(500, 10_000).round().astype(int)
+    yield "1,000 rows, 1,000 categories", categories(1000, 1000)
+
+
+def encoder_by_hand(table: pd.DataFrame) -> Any:
     ngrams = make_union(
         TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
         TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), min_df=2, sublinear_tf=True),
     )
-    rng, n = np.random.default_rng(0), 500_000
-    mixed = pd.DataFrame(rng.normal(size=(n, 10)), columns=[f"x{j}" for j in range(10)])
-    mixed = mixed.mask(rng.random(mixed.shape) < 0.05)
-    numbers, categories = list(mixed), [f"c{j}" for j in range(4)]
-    for name in categories:
-        mixed[name] = rng.choice(["north", "south", "east", "west", "centre"], n)
-    by_hand = make_column_transformer(
+    numbers, categories = ([name for name in table if name[0] == start] for start in "xc")
+    return make_column_transformer(
         (SimpleImputer(strategy="median", add_indicator=True), numbers),
-        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), categories),
+        (OneHotEncoder(handle_unknown="ignore", sparse_output=not numbers), categories),
+        (ngrams, "text" if "text" in table else []),
     )
-    rows = []
-    for name, table, peer in [
-        ("7,572 sentences", texts, make_column_transformer((ngrams, "text"))),
-        ("500,000 rows, 10 numbers and 4 categories", mixed, by_hand),
-    ]:
-        ours = ld.TableEncoder()
-        for step in ("fit_transform", "transform"):
-            a, b = (timed(partial(getattr(each, step), table), 2)[1] for each in (ours, peer))
-            rows.append([name, step, a, b, b / a])
-    print_table("TableEncoder", ["table", "step", "ours, s", "scikit-learn, s", "ratio"], rows)
 
 
 def large_file(folder: Path, n: int = 2_040_000, held_out: int = 50_000) -> None:
