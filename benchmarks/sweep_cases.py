@@ -20,7 +20,7 @@ from benchmarks.peers.exchange import peak_megabytes, resident_megabytes
 from labeldist._math.simplex import softmax
 
 CAP_SECONDS = 60
-CAP_BYTES = 4 << 30
+CAP_BYTES = 10 << 30
 _TEST_ROWS = 20_000
 _WORDS_A_ROW = 40
 

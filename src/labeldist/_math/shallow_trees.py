@@ -34,7 +34,8 @@ class ShallowTrees:
         cls, roots: Array, left: Array, questions: tuple[Array, Array, Array], leaf_numbers: Array
     ) -> Self | None:
         """Return None for deep trees. ``questions`` has each node's feature, threshold and flip."""
-        levels, nodes = [], roots[None]
+        levels: list[Array] = []
+        nodes = roots[None]
         while (inner := (children := left[nodes]) != nodes).any():
             if len(levels) == _DEEPEST:
                 return None

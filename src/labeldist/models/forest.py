@@ -64,7 +64,7 @@ class ForestLDL(Learner, stored_as="forest"):
 
     def _learn(self, lesson: Lesson) -> Array:
         X, columns = lesson.tree_features
-        size = TreeSize.usual(*X.shape, len(self.labels_), sparse.issparse(X))
+        size = TreeSize.usual(len(lesson), X.shape[1], len(self.labels_), sparse.issparse(X))
         nursery = _Nursery(lesson, self.ordered, self._n_rows(size, X))
         batches = self._batches(size, nursery.n_rows, X.shape[1])
         trees: list[Trees] = []
