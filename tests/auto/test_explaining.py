@@ -81,3 +81,20 @@ def test_effects_refuses_other_models_and_too_few_rows():
         ld.effects(ld.KernelLDL().fit(X, y), X, y)
     with pytest.raises(ld.InputError, match="too few"):
         ld.effects(ld.MaxEnt().fit(X, y), X, y)
+
+
+def test_the_rise_in_kl_is_steady_by_default_among_many_weak_features():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(900, 120))
+    amounts = np.exp(features @ rng.normal(size=(120, 3)) / 12 + rng.normal(size=(900, 3)))
+    shares = amounts / amounts.sum(axis=1, keepdims=True)
+    model = ld.MaxEnt(alpha=1e-2).fit(features[:400], shares[:400])
+
+    def agreement(**settings):
+        found = [
+            ld.importance(model, features[400:], shares[400:], random_state=seed, **settings)
+            for seed in (0, 1)
+        ]
+        return found[0]["rise in KL"].corr(found[1]["rise in KL"])
+
+    assert agreement(n_swaps=16_000) < 0.7 < 0.9 < agreement()

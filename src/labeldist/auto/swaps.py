@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,8 @@ _MOST_ROWS = 2000
 _SHORTLIST = 25
 _FEWEST_SWAPS = 3
 _USUAL_SWAPS = (4000, 16_000)
+_MOST_SWAPS = 1_200_000
+_STEADY = 0.15
 
 
 def importance(
@@ -43,8 +45,9 @@ def importance(
     runs from −1, where a share always falls as the feature rises, to 1; it is NaN for text.
 
     About ``n_swaps`` changed rows are predicted. By default there are two for each cell of ``X``,
-    but from 4,000 to 16,000. If they are fewer than the cells, half cover all features, with at
-    least 3 each, and the rest go to the 25 that then seem strongest.
+    but from 4,000 to 16,000, or to 1,200,000 where chance would otherwise blur the rise in KL. If
+    they are fewer than the cells, half cover all features, with at least 3 each, and the rest go to
+    the 25 that then seem strongest.
     """
     if n_swaps is not None:
         check_number("n_swaps", n_swaps, 1, whole=True)
@@ -64,18 +67,12 @@ def importance(
     rows = np.sort(rng.permutation(rows)[:_MOST_ROWS])
     table = table.take(rows)
     before = np.asarray(model.predict(table.as_given(table.cells)))
-    tally = _Tally(model, table, before, None if truth is None else truth.view(rows), rng)
-
-    n_swaps = n_swaps or int(np.clip(2 * len(rows) * len(table.names), *_USUAL_SWAPS))
-    rates = table.runs.change_rates()
-    if rounds := n_swaps // (len(rows) * len(rates)):  # rows that count alike steady the loss
-        tally.add(rounds * len(rows) * (rates > 0))
-    else:
-        tally.add(np.where(rates > 0, _FEWEST_SWAPS + rates * n_swaps / 2 // (rates.sum() or 1), 0))
-        strongest = np.argsort(-rates * tally.means("size").sum(axis=1), kind="stable")[:_SHORTLIST]
-        counts = np.zeros(len(rates))
-        counts[strongest] = n_swaps // 2 // len(strongest)
-        tally.add(counts * (rates > 0))
+    judged, rates = None if truth is None else truth.view(rows), table.runs.change_rates()
+    thorough = 2 * len(rows) * len(rates)
+    first = n_swaps or int(np.clip(thorough, *_USUAL_SWAPS))
+    tally = _Tally(model, table, before, judged, rng).spend(first, rates)
+    if n_swaps is None and first < thorough and tally.loss_is_unsteady(rates):
+        tally = _Tally(model, table, before, judged, rng).spend(min(thorough, _MOST_SWAPS), rates)
 
     labels = getattr(final, "labels_", range(before.shape[1]))
     result = pd.DataFrame(rates[:, None] * tally.means("size"), table.names, labels)
@@ -161,12 +158,31 @@ class _Tally:
         self._rng, self._counts = rng, np.zeros(len(table.names))
         self._loss_before = np.zeros(table.n_rows) if truth is None else truth.loss(before)
         shape = (len(table.names), before.shape[1])
-        self._sums = {name: np.zeros(shape) for name in ("size", "trend", "loss")}
+        self._sums = {name: np.zeros(shape) for name in ("size", "trend", "loss", "loss²")}
 
     def means(self, name: str) -> Array:
         return self._sums[name] / np.maximum(self._counts, 1)[:, None]
 
-    def add(self, counts: Array) -> None:
+    def spend(self, n_swaps: int, rates: Array) -> Self:
+        """Share out the swaps. ``rates`` says how often a swap changes each feature."""
+        n_rows = self._table.n_rows
+        if rounds := n_swaps // (n_rows * len(rates)):  # rows that count alike steady the loss
+            self._add(rounds * n_rows * (rates > 0))
+            return self
+        self._add(np.where(rates > 0, _FEWEST_SWAPS + rates * n_swaps / 2 // (rates.sum() or 1), 0))
+        strongest = np.argsort(-rates * self.means("size").sum(axis=1), kind="stable")[:_SHORTLIST]
+        counts = np.zeros(len(rates))
+        counts[strongest] = n_swaps // 2 // len(strongest)
+        self._add(counts * (rates > 0))
+        return self
+
+    def loss_is_unsteady(self, rates: Array) -> bool:
+        """Tell whether chance could move some feature's loss by much of the largest."""
+        mean, square = self.means("loss")[:, 0], self.means("loss²")[:, 0]
+        error = rates * np.sqrt(np.maximum(square - mean**2, 0) / np.maximum(self._counts, 1))
+        return bool(error.max() > _STEADY * np.abs(rates * mean).max())
+
+    def _add(self, counts: Array) -> None:
         counts, table = counts.astype(int), self._table
         if not counts.any():
             return
@@ -182,6 +198,7 @@ class _Tally:
                 if self._truth is not None:
                     loss = self._truth.view(rows[block]).loss(after)
                     found["loss"] = (loss - self._loss_before[rows[block]])[:, None]
+                    found["loss²"] = found["loss"] ** 2
                 changed_columns, starts = np.unique(columns[block], return_index=True)
                 for name, values in found.items():
                     self._sums[name][changed_columns] += np.add.reduceat(values, starts)
