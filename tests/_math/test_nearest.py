@@ -53,3 +53,20 @@ def test_a_pickle_holds_the_rows_once():
     found, saved = search.positions(X[:3], 2), pickle.dumps(search)
     assert len(saved) < 1.1 * X.nbytes
     assert_array_equal(pickle.loads(saved).positions(X[:3], 2), found)
+
+
+def test_sparse_ties_go_to_the_lower_position_whatever_else_is_asked():
+    rng = np.random.default_rng(0)
+    words = (rng.random((900, 80)) < np.linspace(0.01, 0.3, 80)) * 1.0
+    X, queries = np.split(words, [700])
+    expected = np.argsort(cdist(queries, X, "sqeuclidean"), axis=1, kind="stable")[:, :10]
+    search, queries = Search(sparse.csr_array(X * 0.37)), sparse.csr_array(queries * 0.37)
+    assert_array_equal(search.positions(queries, 10), expected)
+    assert_array_equal(search.positions(queries[:1], 10), expected[:1])
+
+
+def test_a_large_offset_in_one_sparse_column_does_not_blur_the_others():
+    X = (np.random.default_rng(0).random((300, 80)) < 0.1) * 1.0
+    X[:, 0] = 1e6
+    expected = np.argsort(cdist(X[:20], X, "sqeuclidean"), axis=1, kind="stable")[:, :10]
+    assert_array_equal(Search(sparse.csr_array(X)).positions(X[:20], 10), expected)

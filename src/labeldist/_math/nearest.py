@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from labeldist._base.types import Array, Matrix
 from labeldist._math.arrays import dense, row_blocks, take_rows
-from labeldist._math.kernels import Centres, squared_norms
+from labeldist._math.kernels import Centres, squared_distances, squared_norms
 from labeldist._math.ranks import sort_with_labels
 
 _SPARE = 6
@@ -70,7 +70,7 @@ class Search:
         if sparse.issparse(self.X):
             queries = sparse.csr_array(queries, dtype=np.float64)
             for block in self._blocks(n_queries, 2 * n):
-                found = _least(self._sparse.squared_distances(take_rows(queries, block)), k)
+                found = self._among_sparse(take_rows(queries, block), k)
                 index[block], squared[block] = found.index, found.squared
             return Neighbors(index, squared)
 
@@ -96,6 +96,14 @@ class Search:
             if not pending.size:
                 break
         return Neighbors(index, squared)
+
+    def _among_sparse(self, queries: Matrix, k: int) -> Neighbors:
+        """Sparse rows often tie. Adding a large number drops the digits that rounding decides."""
+        large = 2.0**20 * self._usual_squared
+        squared = self._sparse.squared_distances(queries)
+        squared += large
+        found = _least(squared, k)
+        return Neighbors(found.index, found.squared - large)
 
     @staticmethod
     def _blocks(n_queries: int, row_size: int) -> list[slice]:
@@ -128,6 +136,11 @@ class Search:
     @cached_property
     def _sparse(self) -> Centres:
         return Centres(self.X.astype(np.float64, copy=False))
+
+    @cached_property
+    def _usual_squared(self) -> float:
+        sample = self._sparse.rows[:: 1 + self.X.shape[0] // 30]
+        return float(np.nan_to_num(np.median(squared_distances(sample, sample)), posinf=0))
 
 
 def suits_a_tree(X: Matrix) -> bool:
