@@ -1,7 +1,4 @@
-"""`compare` against PyLDL's runner and scikit-learn's, and the time that a report takes."""
-
-import tempfile
-from pathlib import Path
+"""`compare` against PyLDL's runner and scikit-learn's."""
 
 from sklearn.model_selection import KFold, cross_validate
 
@@ -18,10 +15,6 @@ def run(options: Options) -> None:
         header += ["our KL", "PyLDL's KL"]
         rows = [_runners(options, name) for name in ("SJAFFE", "Yeast_alpha", "SBU_3DFE")]
         print_table("Five folds of SA-BFGS and AA-kNN, six measures", header, rows)
-    if options.wants("report"):
-        shapes = [(1000, 10, 3), (1000, 10, 12), (1000, 10, 70), (100_000, 50, 10), (2000, 1000, 5)]
-        header = ["rows", "features", "labels", "CPU s", "page kB"]
-        print_table("A report on MaxEnt", header, [_report(*shape) for shape in shapes])
 
 
 def _runners(options: Options, name: str) -> list:
@@ -46,14 +39,3 @@ def _runners(options: Options, name: str) -> list:
 
 def _listed(values: object) -> str:
     return ", ".join(f"{value:.4f}" for value in values)
-
-
-def _report(n_rows: int, n_features: int, n_labels: int) -> list:
-    data = ld.datasets.generate(n_rows + 1000, n_features, n_labels, target="counts")
-    model = ld.MaxEnt(target="counts", alpha=0.01).fit(data.X[:1000], data.y[:1000])
-    with tempfile.TemporaryDirectory() as folder:
-        page = Path(folder, "page.html")
-        _, seconds = timed(
-            lambda: ld.report.write_report(model, data.X[1000:], data.y[1000:], page), 2
-        )
-        return [n_rows, n_features, n_labels, seconds, page.stat().st_size // 1000]
