@@ -9,8 +9,9 @@ import labeldist as ld
 from labeldist.auto import plan
 from labeldist.auto.costs import Costs
 from labeldist.metrics import kl
+from labeldist.models.inputs import training_set
 from labeldist.models.lesson import Lesson
-from labeldist.targets import to_ranks
+from labeldist.targets import Annotations, to_ranks
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -169,3 +170,12 @@ def test_the_tensor_path_gives_the_same_model(as_on_a_gpu):
 def test_a_bad_setting_is_named(settings):
     with pytest.raises(ld.InputError, match=next(iter(settings))):
         ld.AutoLDL(**settings).fit(X, D)
+
+
+@pytest.mark.parametrize("n_rows", [2500, 6000, 12_000, 16_000, 40_000, 100_000])
+@pytest.mark.parametrize("n_features", [2, 20])
+def test_a_long_narrow_table_always_gets_a_kernel(n_rows, n_features):
+    rng = np.random.default_rng(0)
+    shares = Annotations.parse(rng.dirichlet(np.ones(3), n_rows), "distribution")
+    lesson = Lesson.of(training_set(rng.normal(size=(n_rows, n_features)), shares, None, None), rng)
+    assert next(iter(plan.Plan(lesson, plan.Purse(), ordered=False, device="cpu"))).name == "kernel"

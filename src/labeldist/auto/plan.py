@@ -95,10 +95,10 @@ class Plan:
         else:
             kernel, forest, boosting, directions = 0.6, 0.25, 0.0, 1.0
         choices: list[Callable[[], Step | None]] = [
-            lambda: self._kernel(kernel * total),
+            lambda: self._kernel(kernel * total) or self._kernel(0.7 * total),
             lambda: self._forest(forest * total),
             lambda: self._neighbors(0.1 * total),
-            lambda: self._boosting(boosting * purse.left),
+            lambda: None if self._is_smooth() else self._boosting(boosting * purse.left),
             lambda: self._metric("directions", 1, directions * purse.left),
             lambda: self._metric("features", 1, purse.left),
             lambda: self._metric_again(purse.left),
@@ -111,6 +111,13 @@ class Plan:
                 yield step
                 self.fitted[step.name] = step.learner
                 self.purse.pay(self._spent(step), time.monotonic() - started)
+
+    def _is_smooth(self) -> bool:
+        """Where a kernel clearly beats a forest, a learned metric helps more than boosting."""
+        if self.costs.is_sparse or not {"kernel", "forest"} <= self.fitted.keys():
+            return False
+        kernel, forest = (self.fitted[name].held_out_kl_ or 0 for name in ("kernel", "forest"))
+        return kernel < _CLEAR_GAIN * forest
 
     def _spent(self, step: Step) -> float:
         if isinstance(step.learner, BoostedLDL):

@@ -210,7 +210,7 @@ class KernelLDL(Learner, stored_as="kernel"):
 
 def tuning_rows(n_rows: int) -> int:
     """The best width and ridge change slowly with n, so a sample finds them cheaply."""
-    return min(n_rows, int(np.clip(n_rows / 5, 1200, 3000)))
+    return min(n_rows, int(np.clip(n_rows / 30, 1200, 3000)))
 
 
 def learns_one_metric(lesson: Lesson) -> bool:
