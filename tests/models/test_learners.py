@@ -172,3 +172,10 @@ def test_rows_with_gaps_and_equal_targets_are_not_taken_for_copies():
     features = np.where(np.arange(200)[:, None] % 3 == [9, 9, 0], np.nan, X)
     model = ld.NeighborsLDL(target="ranks").fit(features, to_ranks(D))
     assert len(model.points_) == 200
+
+
+def test_a_forest_is_sharpened_for_all_its_trees_and_not_for_the_held_out_fifth(monkeypatch):
+    seen, (new, truth) = generate(200, 0, q=20), generate(500, 1, q=20)
+    corrected = kl(truth, ld.ForestLDL(n_trees=40).fit(*seen).predict(new))
+    monkeypatch.setattr("labeldist.models.forest._excess", lambda *_: 0.0)
+    assert corrected < 0.97 * kl(truth, ld.ForestLDL(n_trees=40).fit(*seen).predict(new))

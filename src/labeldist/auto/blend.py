@@ -7,7 +7,13 @@ import numpy as np
 from labeldist._base.storable import storable
 from labeldist._base.types import Array
 from labeldist._math.simplex import softmax
-from labeldist.models.calibration import MOST_SHARPENING, PRIOR_ROWS, floored, minimize_within
+from labeldist.models.calibration import (
+    MOST_SHARPENING,
+    PRIOR_ROWS,
+    floored,
+    minimize_within,
+    noise_factor,
+)
 from labeldist.models.lesson import Truth
 
 _NEGLIGIBLE_WEIGHT = 0.02
@@ -86,7 +92,7 @@ def fit_blend(evidence: Evidence, folds: Array) -> tuple[Blend, Array]:
     error = max(gains.std() * np.sqrt(len(gains)), by_fold.std() * np.sqrt(len(by_fold)))
     if gains.sum() > error:
         return _reshape(evidence, blend), reshaped
-    excess = min(blend.sharpness**2, blend.sharpness) * evidence.excess @ blend.weights**2
+    excess = noise_factor(blend.sharpness)[0] * evidence.excess @ blend.weights**2
     if truth.loss(plain) - excess >= truth.loss(truth.anchor):
         return Blend(np.eye(len(blend.weights))[0], 1.0, blend.floor), truth.anchor
     return blend, plain
@@ -104,16 +110,15 @@ def _weigh(evidence: Evidence, near: Blend | None = None) -> Blend:
         mixed = np.tensordot(weights, parts, 1)
         move = np.log(mixed) - base
         value, gradient = truth.judge(base + sharpness * move)
-        # Noise costs KL as the square of the sharpness, and linearly once errors are large.
-        power = 2 if sharpness < 1 else 1
+        factor, growth = noise_factor(sharpness)
         excess = evidence.excess @ weights**2
-        value = (value - sharpness**power * excess) / unit
+        value = (value - factor * excess) / unit
         slope = sharpness * np.tensordot(parts, gradient / mixed, 2)
-        slope -= 2 * sharpness**power * evidence.excess * weights
+        slope -= 2 * factor * evidence.excess * weights
         slope = slope / unit + 2 * pull * (weights - even)
         value += pull * (np.sum((weights - even) ** 2) + (sharpness - 1) ** 2) + (total - 1) ** 2
         in_weights = (slope - slope @ weights) / total + 2 * (total - 1)
-        in_sharpness = np.vdot(gradient, move) - power * sharpness ** (power - 1) * excess
+        in_sharpness = np.vdot(gradient, move) - growth * excess
         in_sharpness = in_sharpness / unit + 2 * pull * (sharpness - 1)
         return value, np.append(in_weights, in_sharpness)
 

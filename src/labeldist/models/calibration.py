@@ -33,8 +33,11 @@ class Calibration:
     def even(cls, n_views: int, anchor: Array, n_rows: int) -> "Calibration":
         return cls(np.full(n_views, 1 / n_views), anchor, share_floor(n_rows))
 
-    def fitted(self, views: Array, truth: Truth) -> "Calibration":
-        """Minimise KL on ``views`` (k × rows × m), each predicted without its row."""
+    def fitted(self, views: Array, truth: Truth, excess: float = 0.0) -> "Calibration":
+        """Minimise KL on ``views`` (k × rows × m), each predicted without its row.
+
+        ``excess`` is the KL that they lose only by being noisier than the model's real predictions.
+        """
         start, base = self.weights, np.log(truth.anchor)
         moves = np.log(views) - base
         unit = truth.loss(softmax(base + moves.mean(axis=0))) + 1e-12
@@ -42,7 +45,10 @@ class Calibration:
 
         def objective(weights: Array) -> tuple[float, Array]:
             value, gradient = truth.judge(base + np.tensordot(weights, moves, 1))
-            slope = np.tensordot(moves, gradient, 2) / unit + 2 * pull * (weights - start)
+            factor, growth = noise_factor(weights.sum())
+            value -= factor * excess
+            slope = np.tensordot(moves, gradient, 2) - growth * excess
+            slope = slope / unit + 2 * pull * (weights - start)
             return value / unit + pull * np.sum((weights - start) ** 2), slope
 
         weights = minimize_within(objective, start, [(0, MOST_SHARPENING)] * len(start))
@@ -53,6 +59,14 @@ class Calibration:
         base = np.log(anchor)
         scores = np.tensordot(self.weights, np.log(views), 1) + (1 - self.weights.sum()) * base
         return floored(softmax(scores), anchor, self.floor)
+
+
+def noise_factor(sharpness: float) -> tuple[float, float]:
+    """Return how sharpening scales the KL that noise costs, and the slope of that.
+
+    It grows as the square, and linearly once errors are large.
+    """
+    return (sharpness**2, 2 * sharpness) if sharpness < 1 else (sharpness, 1.0)
 
 
 def share_floor(n_rows: int) -> float:

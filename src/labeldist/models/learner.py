@@ -68,7 +68,9 @@ class Learner(DistributionModel):
         views, truth = self._learn(lesson), lesson.truth
         self.calibration_ = Calibration.even(len(views), lesson.anchor, len(lesson))
         if self.calibrate:
-            self.calibration_ = self.calibration_.fitted(views, truth)
+            self.calibration_ = self.calibration_.fitted(
+                views, truth, getattr(self, "held_out_excess_", 0.0)
+            )
         predicted = self.calibration_.apply(views, truth.anchor)
         self.held_out_kl_ = truth.loss(predicted)
         return predicted
