@@ -19,6 +19,7 @@ OTHERS = [
     *("CPNN", "BCPNN", "ACPNN", "Duo_LDL", "Delta_LDL", "LDL_DVS"),
     *("S_KLD", "S_LRR", "S_SCL", "S_CJS", "S_QFD2"),
 ]
+QUICKEST_IN_PYLDL = ["SA_BFGS", "BD_LDL", "WInLDL", "IncomLDL", "AA_KNN", "PT_Bayes"]
 PUBLISHED_WEIGHTS = {
     "LDL-LRR": {"ridge": 1, "ranking": 1e-3},
     "LDL-LDM": {"ridge": 1e-3, "manifold": 1, "local_manifold": 1},
@@ -30,7 +31,11 @@ CAP_SECONDS = 25
 def run(options: Options) -> None:
     for name in ("SJAFFE", "SBU_3DFE", "Movie"):
         if options.wants(f"peer {name}"):
-            beside_pyldl(options, name, OF_THE_TWO_PAPERS + OTHERS * (name != "Movie"))
+            methods = OF_THE_TWO_PAPERS + OTHERS * (name != "Movie")
+            beside_pyldl(options, name, *options.ldl(name), methods)
+    if options.wants("peer generated"):
+        made = ld.datasets.generate(40_000, 100, 10, shape="nonlinear", random_state=3)
+        beside_pyldl(options, "Generated, 40,000 × 100", made.X, made.y, QUICKEST_IN_PYLDL)
     if options.wants("folds") and options.peer_python:
         over_folds(options)
     if options.wants("tuned"):
@@ -39,8 +44,10 @@ def run(options: Options) -> None:
         large()
 
 
-def beside_pyldl(options: Options, data_name: str, methods: list[str]) -> None:
-    X, X_test, D, D_test = train_test_split(*options.ldl(data_name), test_size=0.25, random_state=0)
+def beside_pyldl(
+    options: Options, data_name: str, X: np.ndarray, D: np.ndarray, methods: list[str]
+) -> None:
+    X, X_test, D, D_test = train_test_split(X, D, test_size=0.25, random_state=0)
     poles = {"LDL_DVS": {"pos": POLES["positive"], "neg": POLES["negative"]}}
     peers = run_pyldl(options, methods, X, D, X_test, CAP_SECONDS, poles)
     rows = []
