@@ -94,8 +94,10 @@ class Plan:
             kernel, forest, boosting, directions = 0.3, 0.15, 0.5, 0.5
         else:
             kernel, forest, boosting, directions = 0.6, 0.25, 0.0, 1.0
+        # A kernel is often the best part, so a small table gets one even past its share.
+        spare = min(0.7 * total, 0.7) if purse.deadline == math.inf else 0.0
         choices: list[Callable[[], Step | None]] = [
-            lambda: self._kernel(kernel * total) or self._kernel(0.7 * total),
+            lambda: self._kernel(kernel * total) or self._kernel(spare),
             lambda: self._forest(forest * total),
             lambda: self._neighbors(0.1 * total),
             lambda: None if self._is_smooth() else self._boosting(boosting * purse.left),
