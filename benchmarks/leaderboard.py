@@ -27,7 +27,7 @@ Methods made for ordered labels, classification or noisy targets are not at thei
 and on distributions each DT method equals its learner.
 
 `python -m benchmarks leaderboard --data FOLDER` prints this page, where `FOLDER/ldl` holds the
-sets. It takes about 8 CPU minutes. The times are for one thread of an AMD EPYC."""
+sets. It takes about 5 CPU minutes. The times are for one thread of an AMD EPYC."""
 
 
 def run(options: Options) -> None:
