@@ -7,7 +7,7 @@ import pandas as pd
 
 from labeldist._base.errors import InputError, listing, row_name
 from labeldist._base.sparse_columns import SparseColumns
-from labeldist._base.types import Array, TableLike
+from labeldist._base.types import Array, Matrix, TableLike
 
 
 def as_frame(table: TableLike) -> pd.DataFrame | None:
@@ -56,6 +56,11 @@ def select_columns(frame: Any, names: Any, role: str) -> Any:
             f"lacks; it has {listing(frame.columns)}. Add or rename the column."
         )
     return frame[names]
+
+
+def select_rows(table: pd.DataFrame | Matrix, rows: Array | slice) -> pd.DataFrame | Matrix:
+    """Return the rows at these positions, whatever a frame's index says."""
+    return table.iloc[rows] if isinstance(table, pd.DataFrame) else table[rows]
 
 
 def check_same_order(X: object, y: object) -> None:

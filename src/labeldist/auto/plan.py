@@ -187,7 +187,7 @@ class Plan:
         return Step("neighbours", NeighborsLDL(n_neighbors=4), needed)
 
     def _boosting(self, seconds: float) -> Step | None:
-        if seconds <= 0:
+        if seconds <= 0 or "boosting" in self.fitted:  # counting the bins is not free
             return None
         n_folds, bins = self.lesson.n_folds, count_bins(self.lesson.tree_features[0])
         costs = self._thinned(lambda costs: 150 * n_folds * costs.boosting_round(bins) <= seconds)

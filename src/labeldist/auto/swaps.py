@@ -10,13 +10,13 @@ from scipy import sparse
 
 from labeldist._base import progress
 from labeldist._base.errors import InputError, check_number
-from labeldist._base.frames import as_frame, is_sparse_frame
+from labeldist._base.frames import as_frame, is_sparse_frame, select_rows
 from labeldist._base.sparse_columns import SparseColumns
 from labeldist._base.types import Array, TableLike
 from labeldist._math.arrays import row_blocks
 from labeldist.auto.donors import Runs
 from labeldist.metrics.scoring import final_model
-from labeldist.models.inputs import as_matrix
+from labeldist.models.inputs import as_matrix, check_row_counts
 from labeldist.targets.annotations import Annotations
 
 LOSS_COLUMN = "rise in KL"
@@ -56,11 +56,7 @@ def importance(
     rows = np.arange(table.n_rows)
     truth = None if y is None else final.annotations(y, target)
     if truth is not None:
-        if len(truth) != table.n_rows:
-            raise InputError(
-                f"The features have {table.n_rows} rows and the target has {len(truth)}. Give one "
-                "annotation for each row of features."
-            )
+        check_row_counts(table.cells, truth)
         rows = rows[truth.usable]
     if len(rows) < 2:
         raise InputError("Importance swaps values between rows, so it needs at least two rows.")
@@ -109,8 +105,7 @@ class _Table:
         return self.cells.shape[0]
 
     def take(self, rows: Array) -> "_Table":
-        is_mixed = isinstance(self.cells, pd.DataFrame)
-        return replace(self, cells=self.cells.iloc[rows] if is_mixed else self.cells[rows])
+        return replace(self, cells=select_rows(self.cells, rows))
 
     def as_given(self, cells: Any) -> TableLike:
         if self.is_frame and isinstance(cells, np.ndarray):

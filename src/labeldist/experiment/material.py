@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from labeldist._base.errors import InputError, check_choice
-from labeldist._base.frames import as_frame, check_weights, is_sparse_frame
+from labeldist._base.frames import as_frame, check_weights, is_sparse_frame, select_rows
 from labeldist._base.types import Array, TableLike
 from labeldist._math.scaling import compact
 from labeldist.datasets import Dataset
@@ -128,7 +128,7 @@ def prepare(
         annotation = Target.read(replace(truth, cells=reduced).table, target=reduce, ties=data.ties)
     if not kept.all():
         rows = np.flatnonzero(kept)
-        X = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
+        X = select_rows(X, rows)
         annotation, truth, weight = annotation.take(rows), truth.take(rows), weight[rows]
         groups = None if groups is None else groups[rows]
     given_weight = None if data.sample_weight is None else weight

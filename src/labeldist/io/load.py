@@ -54,6 +54,7 @@ class Table:
     @cached_property
     def features(self) -> pd.DataFrame:
         """Numbers (float64), dates and text; a missing value is NaN or NaT."""
+        # write_report puts its caller's X here, which must reach the model in the form it came in.
         return self.inputs.to_frame() if isinstance(self.inputs, SparseColumns) else self.inputs
 
     @property

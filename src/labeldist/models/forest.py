@@ -12,7 +12,7 @@ from labeldist._base import progress
 from labeldist._base.errors import check_choice, check_number
 from labeldist._base.threads import map_blocks
 from labeldist._base.types import Array, Matrix
-from labeldist._math.arrays import dense, row_blocks
+from labeldist._math.arrays import dense, row_blocks, take_rows
 from labeldist._math.simplex import normalize
 from labeldist._math.trees import Trees
 from labeldist.models.learner import Learner, leading_components, smoothed
@@ -159,7 +159,7 @@ class _Nursery:
         if lesson.is_late and batch.rounds[0]:
             return None
         X, units = lesson.tree_features[0], lesson.units
-        rows: Array | slice = slice(None)
+        rows: Array | slice = slice(0, len(lesson))
         if self.n_rows < len(lesson):
             rows = np.sort(rng.choice(len(lesson), self.n_rows, replace=False))
         n_units = units.max() + 1
@@ -168,7 +168,8 @@ class _Nursery:
         own_side = np.arange(TREES_A_ROUND)[:, None] % n_sides
         seen = (side[..., units[rows]] != own_side).reshape(-1, self.n_rows)
         weight, shares = lesson.weight[rows], lesson.shares[rows]
-        trees = random_trees(X[rows], self._targets[rows], weight, shares, seen, batch.rules, rng)
+        targets = self._targets[rows]
+        trees = random_trees(take_rows(X, rows), targets, weight, shares, seen, batch.rules, rng)
         half = np.repeat(batch.rounds, TREES_A_ROUND) // 2 % 2
         sums = []
         for block in row_blocks(len(lesson.tested), X.shape[1], _DENSE_CELLS // 8):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labeldist._base.types import Array
-from labeldist._math.simplex import row_sums, softmax
+from labeldist._math.simplex import softmax
 from labeldist.models.inputs import TrainingSet
 from labeldist.models.penalized import PenalizedLinearModel
 from labeldist.objectives.divergence import KullbackLeibler
@@ -45,10 +45,7 @@ class MaxEnt(PenalizedLinearModel, stored_as="maxent"):
         return _SoftmaxHead(np.ones(sample.annotations.n_labels))
 
     def _shares(self, scores: Array) -> Array:
-        scores -= scores.max(axis=1, keepdims=True)  # softmax, in place
-        np.exp(scores, out=scores)
-        scores *= 1 / row_sums(scores)
-        return scores
+        return softmax(scores)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,6 @@ class PenalizedLinearModel(DistributionModel):
         raise NotImplementedError
 
     def _shares(self, scores: Array) -> Array:
-        """Return the predictions. This may overwrite ``scores``."""
         raise NotImplementedError
 
     def _solver(self, *, rough: bool = False) -> LBFGS:

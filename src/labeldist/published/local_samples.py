@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from scipy import sparse
 
 from labeldist._base.types import Array, Matrix
 from labeldist._math.arrays import dense
 from labeldist._math.clusters import kmeans
+from labeldist._math.columns import beside
 from labeldist._math.graphs import graph_neighbors, nearest_neighbors
 from labeldist._math.label_matrices import correlation_laplacian
 from labeldist._math.scaling import Scaling
@@ -129,14 +129,10 @@ class LDLHVLC(Recipe, stored_as="ldl-hvlc"):
         both = Scaling(
             np.pad(scaling.shift, extra), np.pad(scaling.factor, extra, constant_values=1)
         )
-        return data.with_features(_beside(data.X, nearby)), both
+        return data.with_features(beside(data.X, [nearby.astype(data.X.dtype)])), both
 
     def _scores(self, X: Matrix) -> Array:
         queries = self.scaling_.apply(X, self.rows_.dtype.type)
         found = nearest_neighbors(self.rows_, self.n_neighbors, queries)
-        return super()._scores(_beside(X, found.mean(self.shares_, self.weight_)))
-
-
-def _beside(X: Matrix, columns: Array) -> Matrix:
-    parts: list[Matrix] = [X, columns.astype(X.dtype)]
-    return sparse.hstack(parts, format="csr") if sparse.issparse(X) else np.hstack(parts)
+        nearby = found.mean(self.shares_, self.weight_)
+        return super()._scores(beside(X, [nearby.astype(X.dtype)]))

@@ -46,10 +46,8 @@ class Grower:
             limit = np.array(tree["split_conditions"], dtype=np.float32)  # in a leaf, its value
             # XGBoost goes left below the limit, and gives a sparse matrix's zeros their own way.
             flips = self._is_sparse & (np.array(tree["default_left"], bool) != (limit > 0))
-            feature, below = (
-                np.array(tree["split_indices"]),
-                np.nextafter(limit, np.float32(-np.inf)),
-            )
+            feature = np.array(tree["split_indices"])
+            below = np.nextafter(limit, np.float32(-np.inf))
             shape = Trees.single(left, right, feature, below, np.arange(len(left)), flips)
             leaves = shape.values.astype(np.intp)
             yield shape, leaves, limit[leaves]

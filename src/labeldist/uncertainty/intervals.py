@@ -3,8 +3,7 @@
 import numpy as np
 
 from labeldist._base.types import Array
-from labeldist._math.arrays import row_blocks
-from labeldist.metrics.blocks import row_max
+from labeldist.metrics.blocks import cache_blocks, row_max
 from labeldist.targets.annotations import Annotations
 from labeldist.uncertainty.worst_case import share_limits
 
@@ -43,7 +42,7 @@ def radii_needed(
     """
     n, m = predicted.shape
     radii = np.empty(n if joint else (n, m))
-    for rows in row_blocks(n, m, 1 << 16):
+    for rows in cache_blocks(n, m):
         part = truth.take(rows)
         low, high = share_limits(part)
         if vote_risk is not None and part.votes.any():

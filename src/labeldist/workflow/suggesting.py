@@ -10,12 +10,13 @@ import pandas as pd
 from labeldist import auto
 from labeldist._base.errors import check_number
 from labeldist._base.files import PathLike
+from labeldist._base.frames import select_rows
 from labeldist._base.types import TableLike
 from labeldist.io import ReadOptions, Table, TableSpec
 from labeldist.metrics.scoring import final_model
 from labeldist.workflow.prediction import with_kept
 from labeldist.workflow.reading import inputs_for, read_for, unlabelled_chunks
-from labeldist.workflow.table_model import TableModel, take_rows
+from labeldist.workflow.table_model import TableModel
 
 
 def rows_to_annotate(
@@ -36,7 +37,7 @@ def rows_to_annotate(
     if annotated is not None:
         known = _whole(model, list(unlabelled_chunks(model, annotated, options, ())), tell)[0]
     rows = auto.suggest(model, pool, count, annotated=known, random_state=seed)
-    shares = np.asarray(model.predict(take_rows(pool, rows)))
+    shares = np.asarray(model.predict(select_rows(pool, rows)))
     labels = list(map(str, final_model(model).labels_))
     return _located(kept.index[rows], kept.iloc[rows], pd.DataFrame(shares, columns=labels))
 

@@ -10,7 +10,13 @@ from scipy import sparse
 from sklearn.base import clone
 
 from labeldist._base.errors import InputError, check_number
-from labeldist._base.frames import as_frame, check_same_order, is_sparse_frame, select_columns
+from labeldist._base.frames import (
+    as_frame,
+    check_same_order,
+    is_sparse_frame,
+    select_columns,
+    select_rows,
+)
 from labeldist._base.sparse_columns import SparseColumns
 from labeldist._base.types import Array, Matrix, TableLike
 from labeldist.features import TableEncoder, cells
@@ -186,11 +192,11 @@ class TableModel(DistributionModel, stored_as="table-model"):
         def fit(rows: Array) -> TableModel:
             model = self._fold_model(len(folds))
             groups = None if data.groups is None else data.groups[rows]
-            X, y = take_rows(inputs, positions[rows]), data.annotations.take(rows)
+            X, y = select_rows(inputs, positions[rows]), data.annotations.take(rows)
             return model.fit_checked(model.prepare(X, y, data.sample_weight[rows], groups, None)[0])
 
         def predict(model: TableModel, rows: Array) -> Array:
-            return model.predict(take_rows(inputs, positions[rows]))
+            return model.predict(select_rows(inputs, positions[rows]))
 
         try:
             if not folds:
@@ -233,7 +239,7 @@ class TableModel(DistributionModel, stored_as="table-model"):
     ) -> tuple[pd.DataFrame | Matrix, Array, Array | None]:
         """Return the features, values and groups of the annotated rows, ready for hashing."""
         rows = slice(None) if annotations.usable.all() else annotations.usable
-        inputs = take_rows(self._inputs(X), rows)
+        inputs = select_rows(self._inputs(X), rows)
         # Groups that a reader has numbered by itself mean nothing in another file.
         unnamed = self.spec is not None and not self.spec.group
         return (
@@ -252,7 +258,3 @@ def _is_sparse(X: TableLike) -> bool:
     if isinstance(X, SparseColumns):
         return X.is_large
     return is_sparse_frame(X) if isinstance(X, pd.DataFrame) else sparse.issparse(X)
-
-
-def take_rows(inputs: pd.DataFrame | Matrix, rows: Array | slice) -> pd.DataFrame | Matrix:
-    return inputs.iloc[rows] if isinstance(inputs, pd.DataFrame) else inputs[rows]
